@@ -1,0 +1,105 @@
+//! What a record is unique on.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Problem};
+
+const MAX_NAME_BYTES: usize = 255;
+
+/// Whose keys these are. It comes from authentication, never from the request alone.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Scope(Arc<str>);
+
+impl TryFrom<String> for Scope {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) || name.trim() != name {
+            return Err("a scope is 1 to 255 bytes of text, with no control characters or spaces around it".into());
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+pub struct IdempotencyKey(Arc<str>);
+
+impl TryFrom<String> for IdempotencyKey {
+    type Error = String;
+
+    fn try_from(key: String) -> Result<Self, String> {
+        if key.is_empty() || key.len() > MAX_NAME_BYTES || !key.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            return Err("a key is 1 to 255 printable ASCII characters".into());
+        }
+        Ok(Self(key.into()))
+    }
+}
+
+impl IdempotencyKey {
+    /// Reads every value that was sent for the key header: one structured-field string, or one bare key.
+    pub fn from_header<'a>(name: &str, mut values: impl Iterator<Item = &'a [u8]>) -> Result<Self, Problem> {
+        let invalid = |reason: &str| Problem::new(Code::KeyInvalid, format!("Correct the {name} header: {reason}."));
+        let Some(value) = values.next().map(<[u8]>::trim_ascii) else {
+            let detail = format!("Send a unique {name} header, and the same one on every retry.");
+            return Err(Problem::new(Code::KeyMissing, detail));
+        };
+        if values.next().is_some() {
+            return Err(invalid("it is repeated"));
+        }
+        let key = if value.starts_with(b"\"") {
+            let item = sfv::Parser::new(value).parse::<sfv::Item>().map_err(|error| invalid(&error.to_string()))?;
+            item.bare_item.as_string().map(|key| key.as_str().to_owned()).unwrap_or_default()
+        } else {
+            String::from_utf8_lossy(value).into_owned()
+        };
+        key.try_into().map_err(|reason: String| invalid(&reason))
+    }
+}
+
+macro_rules! text_type {
+    ($name:ident) => {
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                text.to_owned().try_into()
+            }
+        }
+    };
+}
+
+text_type!(Scope);
+text_type!(IdempotencyKey);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct RecordKey {
+    pub scope: Scope,
+    pub operation: Arc<str>,
+    pub key: IdempotencyKey,
+}
+
+impl RecordKey {
+    /// The key for a provider. Providers remember it, so its recipe never changes.
+    pub fn downstream_key(&self) -> String {
+        let parts = ["canonhost-downstream-1", self.scope.as_str(), &self.operation, self.key.as_str()];
+        // Several providers take no more than 45 characters.
+        hex::encode(&super::Digest::of_parts(parts.map(str::as_bytes)).as_bytes()[..20])
+    }
+}

@@ -1,0 +1,166 @@
+//! The tree of one operation's releases.
+
+use canonhost_mapping::{Direction, Entry, Operation, Pointer};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Algorithm, Code, Problem, Route};
+
+/// A release's position in its [`Lineage`]. A higher version has a higher id.
+pub type ReleaseId = usize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// Understands retries, and awaits its first activation.
+    Published,
+    Active,
+    Deactivated,
+    Retired,
+}
+
+/// What becomes of an older client's new key at a step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NewKeys {
+    Upgrade,
+    UpgradeOrKeep,
+    Keep,
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub version: Version,
+    pub state: State,
+    /// Orders first activations.
+    pub first_activated: Option<i64>,
+    pub route: Route,
+    pub verify_only: bool,
+    pub algorithm: Algorithm,
+    pub link: Option<Link>,
+    /// The step from the parent's representation of outcomes.
+    pub response_map: Vec<Entry>,
+}
+
+/// How a release relates to the one that it comes from.
+#[derive(Debug, Clone)]
+pub struct Link {
+    pub parent: ReleaseId,
+    /// Absent where the step is `incompatible`.
+    pub map: Option<std::sync::Arc<[Entry]>>,
+    pub new_keys: NewKeys,
+}
+
+/// One edge of the tree, in one direction. The adapter is always the child's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Step {
+    pub child: ReleaseId,
+    pub parent: ReleaseId,
+    pub direction: Direction,
+}
+
+impl Step {
+    pub fn target(self) -> ReleaseId {
+        if self.direction == Direction::Up { self.child } else { self.parent }
+    }
+}
+
+/// In ascending order of version.
+#[derive(Debug, Clone, Default)]
+pub struct Lineage(pub Vec<Node>);
+
+impl std::ops::Index<ReleaseId> for Lineage {
+    type Output = Node;
+
+    fn index(&self, id: ReleaseId) -> &Node {
+        &self.0[id]
+    }
+}
+
+impl Lineage {
+    pub fn find(&self, version: &Version) -> Option<ReleaseId> {
+        self.0.binary_search_by(|node| node.version.cmp(version)).ok()
+    }
+
+    /// Highest first.
+    pub fn of_major(&self, major: u64) -> impl Iterator<Item = ReleaseId> + Clone {
+        (0..self.0.len()).rev().filter(move |&id| self[id].version.major == major)
+    }
+
+    /// The release that reads a major's new keys.
+    pub fn reader(&self, major: u64) -> Option<ReleaseId> {
+        self.of_major(major).find(|&id| self[id].state == State::Active)
+    }
+
+    pub fn highest_active_descendant(&self, ancestor: ReleaseId) -> ReleaseId {
+        let fits = |&id: &ReleaseId| self[id].state == State::Active && self.ancestry(id).any(|id| id == ancestor);
+        (ancestor..self.0.len()).rev().find(fits).unwrap_or(ancestor)
+    }
+
+    fn ancestry(&self, id: ReleaseId) -> impl Iterator<Item = ReleaseId> {
+        std::iter::successors(Some(id), |&id| self[id].link.as_ref().map(|link| link.parent))
+    }
+
+    /// The one path between two releases: down to their common ancestor, and then up.
+    pub fn path(&self, mut from: ReleaseId, mut to: ReleaseId) -> Vec<Step> {
+        let (mut down, mut up) = (Vec::new(), Vec::new());
+        while from != to {
+            // A parent is lower than its child, so the higher of the two cannot be the common ancestor.
+            let (child, steps, direction) =
+                if from > to { (&mut from, &mut down, Direction::Down) } else { (&mut to, &mut up, Direction::Up) };
+            let parent = self[*child].link.as_ref().map_or(0, |link| link.parent);
+            steps.push(Step { child: *child, parent, direction });
+            *child = parent;
+        }
+        down.extend(up.into_iter().rev());
+        down
+    }
+
+    /// Whether requests can be compared along a path.
+    pub fn is_compatible(&self, path: &[Step]) -> bool {
+        let mapped = path.iter().all(|step| self.map(step).is_some());
+        let (down, up) = path.split_at(path.partition_point(|step| step.direction == Direction::Down));
+        if !mapped || down.is_empty() || up.is_empty() {
+            return mapped;
+        }
+        let (one, other) = (self.legacy_defaults(down.iter().rev()), self.legacy_defaults(up.iter()));
+        !one.iter().any(|(at, value)| other.iter().any(|(other_at, other)| at == other_at && value != other))
+    }
+
+    fn map(&self, step: &Step) -> Option<&[Entry]> {
+        self[step.child].link.as_ref()?.map.as_deref()
+    }
+
+    /// The legacy defaults along one branch, from the fork outwards. Each is given under its pointer as written,
+    /// and as the fork would name it, since a branch may have moved its parent first.
+    fn legacy_defaults<'a>(&self, branch: impl Iterator<Item = &'a Step>) -> Vec<(Pointer, &Value)> {
+        let entries: Vec<_> = branch.flat_map(|step| self.map(step).unwrap_or_default()).collect();
+        let mut defaults = Vec::new();
+        for (index, entry) in entries.iter().enumerate() {
+            if let Entry::Added { at, legacy_default: Some(value) }
+            | Entry::Removed { at, legacy_default: Some(value) } = entry
+            {
+                let undo = |pointer, earlier: &&Entry| Operation::new(earlier, Direction::Down).follow(pointer);
+                defaults.extend([(at.clone(), value), (entries[..index].iter().rev().fold(at.clone(), undo), value)]);
+            }
+        }
+        defaults
+    }
+
+    /// A release of the major that a request means. All releases of a major agree on its route and headers.
+    pub fn resolve_major(&self, method: &str, path: &str, named: Option<u64>) -> Result<ReleaseId, Problem> {
+        let on_route =
+            (0..self.0.len()).filter(|&id| self[id].route.method() == method && self[id].route.matches_path(path));
+        let chosen = match named {
+            Some(major) => on_route.clone().find(|&id| self[id].version.major == major),
+            None => on_route.clone().min_by_key(|&id| self[id].first_activated.unwrap_or(i64::MAX)),
+        };
+        chosen.ok_or_else(|| {
+            let mut majors: Vec<_> = on_route.map(|id| self[id].version.major.to_string()).collect();
+            majors.dedup();
+            let detail = format!("Send a Schema-Version that this route has: {}.", majors.join(", "));
+            Problem::new(Code::VersionUnknown, detail)
+        })
+    }
+}

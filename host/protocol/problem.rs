@@ -1,0 +1,95 @@
+//! The answers that the host gives in place of an outcome.
+
+use canonhost_mapping::Fault;
+
+macro_rules! codes {
+    ($($variant:ident = $status:literal $name:literal,)*) => {
+        /// Stable names that clients act on.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Code {
+            $($variant,)*
+        }
+
+        impl Code {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            pub fn status(self) -> u16 {
+                match self {
+                    $(Self::$variant => $status,)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    KeyMissing = 400 "key-missing",
+    KeyInvalid = 400 "key-invalid",
+    RequestInvalid = 400 "request-invalid",
+    VersionUnknown = 400 "version-unknown",
+    Unauthenticated = 401 "unauthenticated",
+    Forbidden = 403 "forbidden",
+    RouteUnknown = 404 "route-unknown",
+    NotFound = 404 "not-found",
+    MethodUnknown = 405 "route-unknown",
+    RepresentationUnavailable = 406 "representation-unavailable",
+    InProgress = 409 "in-progress",
+    NeedsReconciliation = 409 "needs-reconciliation",
+    VersionRetired = 410 "version-retired",
+    RecordRedacted = 410 "record-redacted",
+    TooLarge = 413 "too-large",
+    MediaTypeUnsupported = 415 "media-type-unsupported",
+    KeyReused = 422 "key-reused",
+    Refused = 422 "refused",
+    EffectFailed = 500 "effect-failed",
+    PluginFailed = 500 "plugin-failed",
+    ReleaseNotActive = 503 "release-not-active",
+    Unavailable = 503 "unavailable",
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    pub code: Code,
+    /// Tells the client what to do.
+    pub detail: String,
+    /// Into the canonical request.
+    pub pointer: Option<String>,
+    /// For the operator's log. The client never sees it.
+    pub cause: Option<String>,
+    /// The methods that the path does have.
+    pub allow: Option<Box<str>>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self { code, detail: detail.into(), pointer: None, cause: None, allow: None }
+    }
+
+    pub fn invalid(fault: Fault) -> Self {
+        Self::new(Code::RequestInvalid, format!("Correct the request: {fault}.")).at(fault.pointer)
+    }
+
+    /// An operator's command that cannot be carried out as it stands.
+    pub fn refused(detail: impl Into<String>) -> Self {
+        Self::new(Code::Refused, detail)
+    }
+
+    pub fn unavailable(cause: impl ToString) -> Self {
+        Self::new(Code::Unavailable, "The outcome is unknown. Retry with the same key.").because(cause)
+    }
+
+    #[must_use]
+    pub fn at(self, pointer: String) -> Self {
+        Self { pointer: Some(pointer).filter(|pointer| !pointer.is_empty()), ..self }
+    }
+
+    #[must_use]
+    pub fn because(self, cause: impl ToString) -> Self {
+        Self { cause: Some(cause.to_string()), ..self }
+    }
+}

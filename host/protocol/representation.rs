@@ -1,0 +1,40 @@
+//! Shows a stored outcome to a client of any major.
+
+use canonhost_mapping::{Fault, Program, json};
+use serde_json::Value;
+
+use super::{Code, Lineage, Outcome, Problem, ReleaseId, Step};
+
+/// `stored_by` is the record's release, and `client` any release of the client's major.
+pub fn render(
+    lineage: &Lineage,
+    stored_by: ReleaseId,
+    client: ReleaseId,
+    outcome: Outcome,
+) -> Result<Outcome, Problem> {
+    let mut path = lineage.path(stored_by, client);
+    path.retain(|step| !lineage[step.child].response_map.is_empty());
+    if path.is_empty() || !(200..300).contains(&outcome.status) {
+        return Ok(outcome);
+    }
+    translate(lineage, &path, &outcome).map_err(|fault| {
+        let detail = format!(
+            "The mutation stands, but this version cannot show its outcome ({fault}). Retry as version {}.",
+            lineage[stored_by].version.major
+        );
+        Problem::new(Code::RepresentationUnavailable, detail)
+    })
+}
+
+fn translate(lineage: &Lineage, path: &[Step], outcome: &Outcome) -> Result<Outcome, Fault> {
+    let mut document = serde_json::json!({ "headers": outcome.headers });
+    if !outcome.body.is_empty() {
+        document["body"] = json::parse(&outcome.body).map_err(|fault| fault.within("body"))?;
+    }
+    for step in path {
+        Program::without_schema(&lineage[step.child].response_map, step.direction).render(&mut document)?;
+    }
+    let body = document.get("body").map(json::canonical).unwrap_or_default();
+    let headers = Outcome::headers_from(document.get("headers").unwrap_or(&Value::Null)).map_err(Fault::here)?;
+    Outcome::new(outcome.status.into(), headers, body.into()).map_err(Fault::here)
+}

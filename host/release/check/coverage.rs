@@ -1,0 +1,368 @@
+//! The static check: once the entries have run, the old release's fields must be the new one's.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use canonhost_mapping::schema::{Kinds, NodeId, Place};
+use canonhost_mapping::{Entry, Operation, Pointer, Program, Segment};
+use serde_json::Value;
+
+use super::shape::{Origin, Shape};
+use super::{Refusal, constraints};
+use crate::release::schema::RequestSchema;
+use crate::release::{Definition, PluginError, Release};
+
+/// Definitions that are used many times over can make a schema's fields exponentially many.
+const MAX_GAPS: usize = 2_000;
+
+#[derive(Debug, Clone)]
+pub struct Note {
+    pub at: Pointer,
+    pub what: String,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.at, self.what)
+    }
+}
+
+/// Something that the entries do not account for.
+#[derive(Debug, Clone)]
+pub struct Gap {
+    pub note: Note,
+    pub kind: GapKind,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum GapKind {
+    /// A new field that needs a `legacy_default`, for which its schema may have a candidate.
+    Added {
+        needs_default: bool,
+        default: Option<Value>,
+    },
+    Removed {
+        needs_default: bool,
+        default: Option<Value>,
+    },
+    /// The note itself gives the cure.
+    Other,
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub gaps: Vec<Gap>,
+    /// Where an old request may have no equivalent.
+    pub narrowings: Vec<Note>,
+    /// What else only a major may do.
+    pub reinterpretations: Vec<Note>,
+}
+
+impl Gap {
+    /// The entry that would mend it, as a line of `map`.
+    pub fn cure(&self) -> Option<String> {
+        let (verb, needs_default, default) = match &self.kind {
+            GapKind::Added { needs_default, default } => ("added", needs_default, default),
+            GapKind::Removed { needs_default, default } => ("removed", needs_default, default),
+            GapKind::Other => return None,
+        };
+        let legacy_default = match default.as_ref().filter(|_| *needs_default) {
+            None if *needs_default => ", legacy_default = <what the other release's requests mean>".into(),
+            None => String::new(),
+            Some(value @ (Value::Bool(_) | Value::String(_))) => format!(", legacy_default = {value}"),
+            Some(value) if value.is_i64() => format!(", legacy_default = {value}"),
+            Some(value) => format!(", legacy_default_json = {}", Value::from(value.to_string())),
+        };
+        Some(format!("{{ {verb} = {}{legacy_default} }}", Value::from(self.note.at.to_string())))
+    }
+}
+
+impl Findings {
+    pub fn refusal(&self, within_major: bool) -> Refusal {
+        let has = |wanted: fn(&GapKind) -> bool| self.gaps.iter().any(|gap| wanted(&gap.kind));
+        let may_be_renamed = has(|kind| matches!(kind, GapKind::Added { .. }));
+        let mut reasons = Vec::new();
+        for gap in &self.gaps {
+            let is_removal = matches!(gap.kind, GapKind::Removed { .. });
+            reasons.push(match gap.cure() {
+                Some(_) if is_removal && within_major => format!("{}; only a major version may remove it", gap.note),
+                Some(cure) if is_removal && may_be_renamed => {
+                    format!(
+                        "{}; add {cure} to `map`, or {{ moved = \"{}\", to = … }} if it was renamed",
+                        gap.note, gap.note.at
+                    )
+                }
+                Some(cure) => format!("{}; add {cure} to `map`", gap.note),
+                None => gap.note.to_string(),
+            });
+        }
+        let breaking = self.narrowings.iter().chain(&self.reinterpretations).filter(|_| within_major);
+        reasons.extend(breaking.map(|note| format!("{note}; only a major version may do that")));
+        Refusal(reasons)
+    }
+
+    fn gap(&mut self, at: &Pointer, what: impl Into<String>, kind: GapKind) {
+        self.gaps.push(Gap { note: Note { at: at.clone(), what: what.into() }, kind });
+    }
+
+    fn narrowing(&mut self, at: &Pointer, what: impl Into<String>) {
+        self.narrowings.push(Note { at: at.clone(), what: what.into() });
+    }
+
+    fn reinterpretation(&mut self, at: &Pointer, what: impl Into<String>) {
+        self.reinterpretations.push(Note { at: at.clone(), what: what.into() });
+    }
+}
+
+/// One side of a step.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub definition: &'a Definition,
+    pub schema: &'a RequestSchema,
+}
+
+pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
+    Ok(compare_sides(
+        Side { definition: &old.definition, schema: old.schema()? },
+        Side { definition: &new.definition, schema: new.schema()? },
+        new.entries.as_deref().unwrap_or_default(),
+    ))
+}
+
+pub fn compare_sides(old: Side<'_>, new: Side<'_>, entries: &[Entry]) -> Findings {
+    let mut findings = Findings::default();
+    let mut shape = Shape::of(old.schema.graph().root(), true);
+    // No adapter ever sees a volatile value.
+    old.definition.volatile.values().for_each(|at| _ = shape.remove(at, false, |_| Ok(())));
+
+    let program = Program::for_requests(entries, canonhost_mapping::Direction::Up, new.schema.graph());
+    for (entry, operation) in entries.iter().zip(program.operations()) {
+        let at = entry.pointers().first().map(|&at| at.clone()).unwrap_or_default();
+        let applied = match operation {
+            Operation::Remove(at, default) => shape.remove(at, false, |removed| {
+                findings.narrowing(at, "this field is removed");
+                check_removal(old.schema, &removed, at, default.as_ref().map(|(value,)| value))
+            }),
+            Operation::Add(..) => shape.apply(operation),
+            _ => shape.apply(operation).map(|()| findings.reinterpretation(&at, "this field is moved or rewritten")),
+        };
+        if let Err(reason) = applied {
+            findings.gap(&at, reason, GapKind::Other);
+        }
+    }
+    // After a faulty entry, the comparison would only report its echoes.
+    if !findings.gaps.is_empty() {
+        return findings;
+    }
+    let mut comparison = Comparison { new, findings, settled: HashSet::new(), enclosing: Vec::new() };
+    comparison.shapes(&mut shape, &new.schema.graph().root(), &Pointer::default(), true);
+    comparison.findings
+}
+
+fn check_removal(
+    schema: &RequestSchema,
+    removed: &Shape<'_>,
+    at: &Pointer,
+    legacy_default: Option<&Value>,
+) -> Result<(), String> {
+    let Origin::Old(place) = &removed.origin else { return Ok(()) };
+    let is_always_there = removed.default.is_some()
+        || schema
+            .graph()
+            .at(&at.prefix(at.0.len() - 1))
+            .map_or(removed.required, |parent| at.field().is_some_and(|(_, name)| parent.requires(name)));
+    match legacy_default {
+        None if removed.default.is_some() || removed.required => {
+            Err("every old request has this field, so none would have an equivalent; give a `legacy_default`".into())
+        }
+        Some(_) if !is_always_there => {
+            Err("a `legacy_default` needs the old field to be required or to have a default; leave it out".into())
+        }
+        Some(value) if !schema.admits(place, value) => {
+            Err(format!("the old schema refuses the `legacy_default` {value}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+type Identities = [Vec<(NodeId, bool)>; 2];
+
+struct Comparison<'a> {
+    new: Side<'a>,
+    findings: Findings,
+    /// Pairs of subschemas with no gap between them.
+    settled: HashSet<Identities>,
+    enclosing: Vec<Identities>,
+}
+
+impl<'a> Comparison<'a> {
+    /// `is_always_there` says that every new request has a value at this place.
+    fn shapes(&mut self, old: &mut Shape<'_>, new: &Place<'a>, at: &Pointer, is_always_there: bool) {
+        let identities = match &old.origin {
+            Origin::Old(place) => Some([place.identity(), new.identity()]),
+            Origin::Made => None,
+            Origin::Added { .. } | Origin::Custom => return,
+        };
+        let is_plain = !old.touched && !self.new.definition.volatile.values().any(|inner| inner.starts_with(at));
+        // Entries cannot name every depth of a recursive definition. Below the first, each translation's own check
+        // gives a changed field no equivalent.
+        let is_known = |pair: &Identities| self.settled.contains(pair) || self.enclosing.contains(pair);
+        if self.findings.gaps.len() >= MAX_GAPS || (is_plain && identities.as_ref().is_some_and(is_known)) {
+            return;
+        }
+        let gaps = self.findings.gaps.len();
+        self.enclosing.push(identities.clone().unwrap_or_default());
+        if self.values(old, new, at) {
+            self.children(old, new, at, is_always_there);
+        }
+        self.enclosing.pop();
+        self.settled.extend(identities.filter(|_| is_plain && self.findings.gaps.len() == gaps));
+    }
+
+    /// Whether the two have any value in common.
+    fn values(&mut self, old: &Shape<'_>, new: &Place<'_>, at: &Pointer) -> bool {
+        let (was, is) = (old.kinds.without(Kinds::NULL), new.kinds().without(Kinds::NULL));
+        if was != Kinds::NONE && !was.has(is) {
+            let retype = |to: &str| format!("{{ retyped = \"{at}\", as = \"{to}\" }}");
+            let cure = match (was, is) {
+                (Kinds::NUMBER, Kinds::STRING) => retype("string"),
+                (Kinds::STRING, Kinds::NUMBER) => retype("number"),
+                (_, Kinds::ARRAY) => retype("list"),
+                (_, Kinds::OBJECT) => format!("{{ moved = \"{at}\", to = \"{at}/<field>\" }}"),
+                (Kinds::OBJECT, _) => format!("{{ moved = \"{at}/<field>\", to = \"{at}\" }}"),
+                _ => format!("{{ values = \"{at}\", pairs = [[<old>, <new>]] }} or a `custom` entry"),
+            };
+            self.findings.gap(at, format!("the type changes from {was} to {is}; add {cure} to `map`"), GapKind::Other);
+            return false;
+        }
+        if let Some(listed) = &old.listed {
+            let refused: Vec<_> = listed.iter().filter(|value| !self.new.schema.admits(new, value)).collect();
+            match refused.first() {
+                Some(value) if old.converted => {
+                    self.findings.gap(at, format!("the new schema does not allow the value {value}"), GapKind::Other);
+                }
+                Some(value) if refused.len() == listed.len() => {
+                    let cure = format!("{{ values = \"{at}\", pairs = [[{value}, <new>], …] }}");
+                    self.findings.gap(
+                        at,
+                        format!("no old value is allowed any more; add {cure} to `map`"),
+                        GapKind::Other,
+                    );
+                }
+                Some(value) => self.findings.narrowing(at, format!("the value {value} is no longer allowed")),
+                None => {}
+            }
+        } else if old.kinds.without(new.kinds()) != Kinds::NONE {
+            self.findings.narrowing(at, format!("the type narrows from {} to {}", old.kinds, new.kinds()));
+        } else if let Origin::Old(place) = &old.origin {
+            let unlisted = |kind| place.listed(kind).is_none() && new.listed(kind).is_some();
+            let newly_listed = [Kinds::STRING, Kinds::NUMBER].into_iter().any(unlisted).then_some("enum");
+            for keyword in constraints::narrowed(place, new).into_iter().chain(newly_listed) {
+                self.findings.narrowing(at, format!("`{keyword}` narrows"));
+            }
+        }
+        true
+    }
+
+    fn children(&mut self, old: &mut Shape<'_>, new: &Place<'a>, at: &Pointer, is_always_there: bool) {
+        let are_objects = old.kinds.and(new.kinds()).has(Kinds::OBJECT);
+        let (children, each) = (old.children(), at.child(Segment::Each));
+        if let (Some(old), Some(new)) = (&mut children.elements, new.elements()) {
+            self.shapes(old, &new, &each, false);
+        }
+        if !are_objects {
+            return;
+        }
+        let is_volatile = |field: &Pointer| self.new.definition.volatile.values().any(|volatile| volatile == field);
+        let mut names: Vec<_> = new.names().into_iter().filter(|name| !is_volatile(&at.key(name))).collect();
+        let map_values = new.map_values();
+        for (name, field) in &mut children.fields {
+            let at = at.key(name);
+            match (new.field(name).filter(|_| names.contains(&name.as_str())), &map_values) {
+                (Some(place), _) => self.field(field, &place, &at, new.requires(name), is_always_there),
+                (None, Some(any)) if matches!(field.origin, Origin::Old(_)) && !is_volatile(&at) => {
+                    self.findings.reinterpretation(&at, "the schema no longer names this field");
+                    self.shapes(field, any, &at, false);
+                }
+                (None, _) => self.unmatched(field, &at),
+            }
+        }
+        names.retain(|name| !children.fields.contains_key(*name));
+        for (name, place) in names.into_iter().filter_map(|name| Some((name, new.field(name)?))) {
+            let (at, required) = (at.key(name), new.requires(name));
+            if let Some(any) = &children.map_values {
+                self.findings.reinterpretation(&at, "this names a field inside a map");
+                self.field(&mut any.clone(), &place, &at, required, is_always_there);
+            } else {
+                let default = place.default().cloned();
+                let kind = GapKind::Added { needs_default: required || default.is_some(), default };
+                self.findings.gap(&at, "this field is new", kind);
+            }
+        }
+        match (&mut children.map_values, map_values) {
+            (Some(old), Some(new)) => self.shapes(old, &new, &each, false),
+            (Some(_), None) => self.findings.narrowing(at, "this is no longer a map"),
+            (None, _) => {}
+        }
+    }
+
+    fn unmatched(&mut self, field: &Shape<'_>, at: &Pointer) {
+        if matches!(field.origin, Origin::Added { .. } | Origin::Custom)
+            || field.touched && matches!(field.origin, Origin::Made)
+        {
+            return self.findings.gap(at, "an entry leads here, but the new schema has no such field", GapKind::Other);
+        }
+        let default = field.default.clone();
+        let kind = GapKind::Removed { needs_default: field.required || default.is_some(), default };
+        self.findings.gap(at, "the new schema does not have this field", kind);
+    }
+
+    fn field(
+        &mut self,
+        old: &mut Shape<'_>,
+        new: &Place<'a>,
+        at: &Pointer,
+        required: bool,
+        parent_is_always_there: bool,
+    ) {
+        let (default, is_always_there) = (new.default(), required && parent_is_always_there);
+        match &old.origin {
+            Origin::Custom => {}
+            Origin::Added { legacy_default } => {
+                let reason = match legacy_default {
+                    None if default.is_some() || is_always_there => {
+                        "every new request has this field, so its entry needs a `legacy_default`".into()
+                    }
+                    Some(_) if default.is_none() && !required => {
+                        "a `legacy_default` needs the field to be required, or to have a `default` in the schema \
+                         outside oneOf, anyOf and if"
+                            .into()
+                    }
+                    Some(value) if !self.new.schema.admits(new, value) => {
+                        format!("the new schema refuses the `legacy_default` {value}")
+                    }
+                    _ => String::new(),
+                };
+                if !reason.is_empty() {
+                    self.findings.gap(at, reason, GapKind::Other);
+                } else if required && legacy_default.is_none() {
+                    self.findings.narrowing(at, "this new field is required");
+                } else if required {
+                    self.findings.reinterpretation(at, "this new field is required");
+                } else if legacy_default.as_ref() != default {
+                    self.findings.reinterpretation(at, "its `legacy_default` differs from its default");
+                }
+            }
+            Origin::Old(_) | Origin::Made => {
+                if required && !old.required {
+                    let report = if old.default.is_some() { Findings::reinterpretation } else { Findings::narrowing };
+                    report(&mut self.findings, at, "this field becomes required");
+                }
+                if old.default.as_ref() != default && !old.converted {
+                    self.findings.reinterpretation(at, "its default changes");
+                }
+                self.shapes(old, new, at, is_always_there);
+            }
+        }
+    }
+}

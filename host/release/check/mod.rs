@@ -1,0 +1,197 @@
+//! Decides whether a draft may join an operation: by its rules, statically against its parent, and by trial.
+
+mod cases;
+mod constraints;
+pub mod coverage;
+mod rules;
+mod shape;
+mod terms;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use canonhost_mapping::json;
+use serde::{Deserialize, Serialize};
+
+pub use self::trial::example;
+use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
+use crate::protocol::State;
+use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, Role, Setup};
+
+/// Every reason that was found, each with its cure.
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{}", self.0.iter().map(|reason| format!("\n  - {}", reason.replace('\n', "\n    "))).collect::<String>())]
+pub struct Refusal(pub Vec<String>);
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self(vec![reason])
+    }
+}
+
+impl From<PluginError> for Refusal {
+    fn from(error: PluginError) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl Refusal {
+    fn unless_empty(self) -> Result<(), Self> {
+        if self.0.is_empty() { Ok(()) } else { Err(self) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Published,
+    Revised,
+    Unchanged,
+}
+
+pub struct Admitted {
+    pub listed: Listed,
+    pub change: Change,
+    /// Fields for which the trial could make no valid request.
+    pub unexercised: Vec<String>,
+}
+
+/// What a draft is checked against.
+pub struct Context<'a> {
+    pub operations: &'a BTreeMap<Arc<str>, Arc<Operation>>,
+    pub plugins: &'a BTreeMap<PluginId, Arc<Plugin>>,
+}
+
+pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusal> {
+    rules::normalize(&mut draft.definition)?;
+    let name = draft.definition.operation.as_str();
+    let operation = context.operations.get(name).cloned().unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+    let parent = draft.definition.adapter.as_ref().and_then(|adapter| operation.get(&adapter.from));
+    let parent = parent.map(|listed| listed.release.as_ref());
+    terms::check(&draft.definition, &draft.terms, parent).unless_empty()?;
+
+    if let Some(existing) = operation.get(&draft.definition.version) {
+        return revise(existing, draft);
+    }
+    rules::check(&draft.definition, parent, &operation, context).unless_empty()?;
+    let release = configure(draft.definition, parent, context)?;
+    let mut unexercised = Vec::new();
+    match parent.filter(|_| release.entries.is_some()) {
+        Some(parent) => unexercised = check_step(parent, &release, &draft.cases, draft.terms.new_keys.is_some())?,
+        None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
+        None => unexercised.extend(trial::of_canonicalizer(&release)?),
+    }
+    let (release, terms) = (Arc::new(release), Arc::new(draft.terms));
+    let listed = Listed { release, terms, revision: 1, state: State::Published, first_activated: None };
+    Ok(Admitted { listed, change: Change::Published, unexercised })
+}
+
+fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
+    let changed = existing.release.definition.changed_keys(&draft.definition);
+    if !changed.is_empty() {
+        let cure = "only [effect], `retention` and `new_keys` may change, so make this a new version";
+        return Err(format!("it is already published with a different `{}`; {cure}", changed.join("`, `")).into());
+    }
+    if existing.terms.new_keys.is_some() && draft.terms.new_keys.is_none() {
+        return Err("`new_keys` was stated, so a revision must state it too".to_owned().into());
+    }
+    let (listed, change) = match existing.terms.is_equivalent(&draft.terms) {
+        true => (existing.clone(), Change::Unchanged),
+        false => (
+            Listed { terms: Arc::new(draft.terms), revision: existing.revision + 1, ..existing.clone() },
+            Change::Revised,
+        ),
+    };
+    Ok(Admitted { listed, change, unexercised: Vec::new() })
+}
+
+/// Loads the release's plugins and has them prepare for it.
+pub fn configure(definition: Definition, parent: Option<&Release>, context: &Context<'_>) -> Result<Release, Refusal> {
+    let find = |id: &PluginId| {
+        let plugin = context.plugins.get(id).cloned();
+        let missing = || format!("the plugin {id} is unknown; upload it, or put it in the project's plugins folder");
+        plugin.map(|plugin| Configured { plugin, configuration: Vec::new() }).ok_or_else(missing)
+    };
+    let (canonicalizer, adapter) =
+        (find(&definition.canonicalizer)?, definition.adapter_plugin().map(find).transpose()?);
+    let mut release = Release::new(definition, parent, canonicalizer, adapter);
+    let (definition, schema) = (&release.definition, release.schema()?.text().to_owned());
+    let outcome = |id: &PluginId, configured| match configured {
+        Ok(Ok(configuration)) => Ok(configuration),
+        Ok(Err(reason)) => Err(format!("{id} cannot be configured: {reason}")),
+        Err(error) => Err(PluginError::Call(id.clone(), error).to_string()),
+    };
+
+    let Role::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.role else {
+        return Err(format!("`canonicalizer` names {}, which is an adapter", definition.canonicalizer).into());
+    };
+    let setup = Setup {
+        schema: schema.clone(),
+        options: json::canonical(&definition.canonicalizer_options.clone().into()),
+        volatile: definition.volatile.iter().map(|(name, at)| (name.clone(), at.to_string())).collect(),
+    };
+    let configuration = outcome(&definition.canonicalizer, canonicalizer.configure(&setup))?;
+    rules::check_volatile(&release)?.unless_empty()?;
+    release.canonicalizer.configuration = configuration;
+
+    let relation = release.definition.adapter.as_ref().map(|adapter| &adapter.relation);
+    if let (Some(Relation::Mapped { plugin, map, options }), Some(configured), Some(parent), Some(entries)) =
+        (relation, &mut release.adapter, parent, &release.entries)
+    {
+        let Role::Adapter(adapter) = &configured.plugin.role else {
+            return Err(format!("[adapter] `plugin` names {plugin}, which is a canonicalizer").into());
+        };
+        if matches!(&adapter.mappings, Mappings::Declared(own) if !map.is_empty() && own != map) {
+            return Err(format!("{plugin} carries its own declaration, and `map` differs from it; delete `map`").into());
+        }
+        let setup = AdapterSetup {
+            old_schema: parent.schema()?.text().to_owned(),
+            new_schema: schema,
+            entries: serde_json::json!(entries).to_string(),
+            options: json::canonical(&options.clone().into()),
+        };
+        configured.configuration = outcome(plugin, adapter.configure(&setup))?;
+    }
+    Ok(release)
+}
+
+fn check_step(
+    parent: &Release,
+    release: &Release,
+    cases: &[super::Case],
+    has_new_keys: bool,
+) -> Result<Vec<String>, Refusal> {
+    let findings = coverage::compare(parent, release)?;
+    let within_major = release.definition.is_within_major();
+    findings.refusal(within_major).unless_empty()?;
+    let (old, new) = (&parent.definition, &release.definition);
+    if within_major
+        && old.canonicalizer != new.canonicalizer
+        && !old.verify_only
+        && parent.media_type()? != release.media_type()?
+    {
+        let (plugin, media_type) = (&new.canonicalizer, parent.media_type()?);
+        return Err(format!("{plugin} does not read {media_type}; only a major version may change that").into());
+    }
+
+    let report = trial::of_step(parent, release, &findings)?;
+    cases::check(parent, release, cases)?.unless_empty()?;
+    let left_behind = report.left_behind.or_else(|| findings.narrowings.first().map(ToString::to_string));
+    match left_behind {
+        Some(example) if !within_major && !has_new_keys => Err(format!(
+            "some requests of {} have no equivalent here. Say what becomes of their new keys, with [adapter] \
+             new_keys = \"upgrade\" (refuse them), \"upgrade-or-keep\" or \"keep\" (run the older effect)\n{example}",
+            parent.definition.version
+        )
+        .into()),
+        _ => Ok(report.unexercised),
+    }
+}
+
+/// Whether a draft has a stored release's operation and version, but not its definition.
+pub fn redefines(draft: &Draft, stored: &Definition) -> bool {
+    let mut definition = draft.definition.clone();
+    let is_namesake = definition.operation == stored.operation && definition.version == stored.version;
+    is_namesake && rules::normalize(&mut definition).is_ok() && !definition.changed_keys(stored).is_empty()
+}

@@ -1,0 +1,150 @@
+//! What a definition must satisfy by itself, in its tree, and beside other operations.
+
+use canonhost_mapping::{Entry, Segment, json};
+
+use super::{Context, Refusal};
+use crate::protocol::{Algorithm, Outcome, State};
+use crate::release::{Definition, Operation, PluginError, Release};
+
+/// These say who sent a request or how, and may differ between honest retries.
+const RESERVED_HEADERS: [&str; 7] = [
+    "authorization",
+    "canonhost-scope",
+    "content-encoding",
+    "content-type",
+    "host",
+    "idempotency-key",
+    "schema-version",
+];
+
+/// The keys that are the same in every release of a major.
+const MAJOR_KEYS: [&str; 4] = ["route", "headers", "key_header", "volatile"];
+
+/// Gives a definition the one form in which it is stored and compared.
+pub fn normalize(definition: &mut Definition) -> Result<(), Refusal> {
+    definition.headers = definition.headers.iter().map(|name| name.to_ascii_lowercase()).collect();
+    let key_header = definition.key_header().to_ascii_lowercase();
+    definition.key_header = Some(key_header).filter(|name| name != "idempotency-key");
+    if let Some(text) = &mut definition.schema {
+        *text = json::canonical(&json::parse(text.as_bytes()).map_err(|fault| format!("schema: {fault}"))?);
+    }
+    Ok(())
+}
+
+pub fn is_reserved_header(name: &str) -> bool {
+    !Outcome::is_header_name(name) || RESERVED_HEADERS.iter().chain(&Outcome::UNSTORED_HEADERS).any(|it| *it == name)
+}
+
+pub fn check(
+    definition: &Definition,
+    parent: Option<&Release>,
+    operation: &Operation,
+    context: &Context<'_>,
+) -> Refusal {
+    let mut reasons = by_itself(definition);
+    reasons.extend(in_tree(definition, parent, operation).err());
+    reasons.extend(response(definition, parent).err());
+    if let Some(parent) = parent.filter(|_| definition.is_within_major()) {
+        let mut changed = parent.definition.changed_keys(definition);
+        changed.retain(|key| MAJOR_KEYS.contains(&key.as_str()));
+        reasons.extend(changed.iter().map(|key| format!("only a major version may change `{key}`")));
+        if definition.adapter_plugin().is_none() {
+            reasons.push("only a major version may be `incompatible`".into());
+        }
+    }
+    for other in context.operations.values() {
+        let mut routes = other.lineage.0.iter().map(|node| &node.route);
+        let is_own = other.name == operation.name;
+        // Within one operation, a request on two unlike routes could change its major when the second is published.
+        let clash =
+            routes.find(|it| it.overlaps(&definition.route) && !(is_own && it.is_equivalent(&definition.route)));
+        reasons.extend(clash.map(|route| {
+            format!("`route` {} overlaps {route}, which belongs to {} for ever", definition.route, other.name)
+        }));
+    }
+    Refusal(reasons)
+}
+
+fn by_itself(definition: &Definition) -> Vec<String> {
+    let mut reasons = Vec::new();
+    if !crate::release::is_plain_name(&definition.operation) {
+        reasons.push("`operation` is 1 to 100 letters, digits, `-`, `_` or `.`, and does not start with `.`".into());
+    }
+    if !definition.version.build.is_empty() {
+        reasons.push("`version` may not have build metadata".into());
+    }
+    for header in definition.headers.iter().chain(&definition.key_header) {
+        if is_reserved_header(header) {
+            reasons.push(format!("{header:?} cannot be a declared header"));
+        }
+    }
+    if definition.digest != Algorithm::Sha256 && !definition.verify_only {
+        reasons.push("`digest` may be set only with `verify_only = true`".into());
+    }
+    reasons
+}
+
+fn in_tree(definition: &Definition, parent: Option<&Release>, operation: &Operation) -> Result<(), String> {
+    let (lineage, version) = (&operation.lineage, &definition.version);
+    let Some(adapter) = &definition.adapter else {
+        return lineage.0.last().map_or(Ok(()), |latest| {
+            Err(format!(
+                "every release but the first needs an [adapter], such as one with from = \"{}\"",
+                latest.version
+            ))
+        });
+    };
+    let mut siblings = lineage.of_major(version.major).peekable();
+    if adapter.from >= *version {
+        Err(format!("[adapter] `from` must be lower than {version}"))
+    } else if parent.is_none() {
+        Err(format!("[adapter] `from` names {}, which is not published", adapter.from))
+    } else if siblings.peek().is_some() && !definition.is_within_major() {
+        Err(format!(
+            "only the first release of a major may come from another major; `from` must be {}.x",
+            version.major
+        ))
+    } else if siblings.any(|id| lineage[id].state == State::Retired) {
+        Err(format!("major {} is retired", version.major))
+    } else {
+        Ok(())
+    }
+}
+
+fn response(definition: &Definition, parent: Option<&Release>) -> Result<(), String> {
+    let Some(response) = &definition.response else { return Ok(()) };
+    let inherited = parent.map_or(1, |parent| parent.response_version);
+    let is_repeated = parent.is_some_and(|parent| parent.definition.response.as_ref() == Some(response));
+    let outside_outcome = |entry: &Entry| {
+        let in_outcome = |first: &Segment| matches!(first, Segment::Key(part) if part == "body" || part == "headers");
+        matches!(entry, Entry::Custom { .. }) || !entry.pointers().iter().all(|at| at.0.first().is_some_and(in_outcome))
+    };
+    if is_repeated || (response.version == inherited && response.map.is_empty()) {
+        Ok(())
+    } else if parent.is_none() || definition.is_within_major() {
+        Err("only a later major version may change [response]".into())
+    } else if response.version <= inherited || i32::try_from(response.version).is_err() {
+        Err(format!("[response] `version` must be higher than {inherited}"))
+    } else if response.map.iter().any(outside_outcome) {
+        Err("[response] `map` takes no `custom` entry, and its pointers start with /body or /headers".into())
+    } else {
+        Ok(())
+    }
+}
+
+pub fn check_volatile(release: &Release) -> Result<Refusal, PluginError> {
+    let (schema, volatile) = (release.schema()?.graph(), &release.definition.volatile);
+    let reasons = volatile.iter().filter_map(|(name, at)| {
+        let reason = if at.0.len() < 2 || at.0.contains(&Segment::Each) || at.0[0] == Segment::Key("path".into()) {
+            "must be one field of the body, a header or a query parameter"
+        } else if schema.at(at).is_none() {
+            "is not in the schema"
+        } else if volatile.iter().any(|(other, outer)| other != name && at.starts_with(outer)) {
+            "is already part of another volatile value"
+        } else {
+            return None;
+        };
+        Some(format!("[volatile] `{name}`: {at} {reason}"))
+    });
+    Ok(Refusal(reasons.collect()))
+}

@@ -1,0 +1,155 @@
+//! A release apart from its files: the part that never changes, and the terms that a revision may.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use canonhost_mapping::{Entry, Pointer};
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Effect;
+use crate::protocol::{Algorithm, NewKeys, Route};
+use crate::sandbox::PluginId;
+
+/// What an author asks to publish.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Draft {
+    pub definition: Definition,
+    pub terms: Terms,
+    #[serde(default)]
+    pub cases: Vec<Case>,
+}
+
+/// Everything that a fingerprint or a replay depends on. It is stored as JSON, so fields may only be added.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub operation: String,
+    pub version: Version,
+    pub route: Route,
+    /// The body's JSON Schema, as JSON text.
+    pub schema: Option<String>,
+    #[serde(default)]
+    pub query: BTreeSet<String>,
+    /// In lower case.
+    #[serde(default)]
+    pub headers: BTreeSet<String>,
+    /// In lower case. `idempotency-key` if absent.
+    pub key_header: Option<String>,
+    pub canonicalizer: PluginId,
+    #[serde(default)]
+    pub canonicalizer_options: Map<String, Value>,
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub volatile: BTreeMap<String, Pointer>,
+    #[serde(default)]
+    pub verify_only: bool,
+    #[serde(default)]
+    pub digest: Algorithm,
+    pub adapter: Option<Adaptation>,
+    pub response: Option<Response>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Adaptation {
+    pub from: Version,
+    pub relation: Relation,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub enum Relation {
+    Mapped {
+        plugin: PluginId,
+        #[serde(default)]
+        #[schemars(with = "Vec<Map<String, Value>>")]
+        map: Vec<Entry>,
+        #[serde(default)]
+        options: Map<String, Value>,
+    },
+    /// Gives the reason.
+    Incompatible(String),
+}
+
+/// A new representation of outcomes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Response {
+    pub version: u32,
+    /// Mapping entries from the earlier representation to this one.
+    #[serde(default)]
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    pub map: Vec<Entry>,
+}
+
+/// What a revision may change. No fingerprint depends on it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Terms {
+    pub effect: Option<Effect>,
+    #[serde(with = "humantime_serde", default = "Terms::default_retention")]
+    #[schemars(with = "String")]
+    pub retention: Duration,
+    pub new_keys: Option<NewKeys>,
+}
+
+/// An old and a new request that the author says are, or are not, the same intent.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: Option<String>,
+    pub old: Value,
+    pub new: Value,
+    pub same: bool,
+}
+
+impl Definition {
+    pub fn key_header(&self) -> &str {
+        self.key_header.as_deref().unwrap_or("idempotency-key")
+    }
+
+    pub fn adapter_plugin(&self) -> Option<&PluginId> {
+        match &self.adapter.as_ref()?.relation {
+            Relation::Mapped { plugin, .. } => Some(plugin),
+            Relation::Incompatible(_) => None,
+        }
+    }
+
+    /// Whether it comes from a release of its own major.
+    pub fn is_within_major(&self) -> bool {
+        self.adapter.as_ref().is_some_and(|adapter| adapter.from.major == self.version.major)
+    }
+
+    /// The manifest's keys in which two definitions differ.
+    pub fn changed_keys(&self, other: &Self) -> Vec<String> {
+        let (one, other) = (serde_json::json!(self), serde_json::json!(other));
+        let keys = one.as_object().into_iter().flatten();
+        keys.filter(|(key, value)| other[key] != **value).map(|(key, _)| key.clone()).collect()
+    }
+}
+
+impl std::fmt::Display for Definition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.operation, self.version)
+    }
+}
+
+impl Terms {
+    pub fn default_retention() -> Duration {
+        Duration::from_secs(30 * 24 * 60 * 60)
+    }
+
+    pub fn retention_ms(&self) -> i64 {
+        i64::try_from(self.retention.as_millis()).unwrap_or(i64::MAX)
+    }
+
+    /// Whether the two differ in no more than the layout and comments of their SQL.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        let essence = |terms: &Self| Self { effect: terms.effect.as_ref().map(Effect::essence), ..terms.clone() };
+        essence(self) == essence(other)
+    }
+}

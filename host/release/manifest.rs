@@ -1,0 +1,226 @@
+//! Reads a release folder into a [`Draft`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use canonhost_mapping::{Entry, Pointer, json};
+use schemars::JsonSchema;
+use semver::Version;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{
+    Adaptation, Definition, Draft, Effect, HttpEffect, Rejection, Relation, Response, SqlEffect, Terms, nearest,
+};
+use crate::protocol::{Algorithm, NewKeys, Route};
+use crate::sandbox::PluginId;
+
+pub const FILE_NAME: &str = "release.toml";
+const CASES_FILE_NAME: &str = "cases.json";
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// One release of an operation.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// The key space, shared by all of its routes and releases.
+    operation: String,
+    version: Version,
+    /// POST, PUT, PATCH or DELETE, and a path that may hold `{parameters}`.
+    route: Route,
+    /// The file of the body's JSON Schema 2020-12. Without one, a body is refused.
+    schema: Option<PathBuf>,
+    /// The query parameters. Any other is refused.
+    #[serde(default)]
+    query: BTreeSet<String>,
+    /// The headers that affect the effect.
+    #[serde(default)]
+    headers: Vec<String>,
+    /// The header that holds the key, if not `Idempotency-Key`.
+    key_header: Option<String>,
+    /// A plugin's name and exact version.
+    canonicalizer: PluginId,
+    #[serde(default)]
+    canonicalizer_options: Map<String, Value>,
+    /// How long a record replays, such as "30d".
+    #[serde(with = "humantime_serde", default = "Terms::default_retention")]
+    #[schemars(with = "String")]
+    retention: Duration,
+    /// Names for inputs that differ between honest retries.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
+    volatile: BTreeMap<String, Pointer>,
+    /// The release only verifies imported records.
+    #[serde(default)]
+    verify_only: bool,
+    /// The hash of the earlier system, in a `verify_only` release.
+    #[serde(default)]
+    digest: Algorithm,
+    effect: Option<EffectTable>,
+    adapter: Option<AdapterTable>,
+    response: Option<Response>,
+}
+
+/// What a new key runs: SQL files, the application's own transaction, or an HTTP provider.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EffectTable {
+    sqlite: Option<PathBuf>,
+    postgres: Option<PathBuf>,
+    /// States that the SQL keeps no transaction-local state, so that waiting requests may share a transaction.
+    #[serde(default)]
+    shared_transaction: bool,
+    #[serde(default)]
+    reject: Vec<Rejection>,
+    #[serde(default)]
+    application: bool,
+    http: Option<HttpEffect>,
+}
+
+/// How the release relates to an earlier one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AdapterTable {
+    from: Version,
+    plugin: Option<PluginId>,
+    #[serde(default)]
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    map: Vec<Entry>,
+    #[serde(default)]
+    options: Map<String, Value>,
+    /// Why no mapping exists. It stands in place of `plugin` and `map`.
+    incompatible: Option<String>,
+    new_keys: Option<NewKeys>,
+    /// What the author has yet to decide. A release with any is refused.
+    #[serde(default)]
+    open_questions: Vec<String>,
+}
+
+/// A fault in one of the user's files, with the place where that is known.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{message}")]
+pub struct FileError {
+    message: String,
+    #[source_code]
+    text: Option<miette::NamedSource<String>>,
+    #[label]
+    span: Option<miette::SourceSpan>,
+}
+
+impl FileError {
+    pub fn new(path: &Path, reason: impl std::fmt::Display) -> Box<Self> {
+        Box::new(Self { message: format!("{}: {reason}", path.display()), text: None, span: None })
+    }
+
+    pub fn has_place(&self) -> bool {
+        self.span.is_some()
+    }
+
+    fn at(path: &Path, text: &str, span: Option<Range<usize>>, reason: &str) -> Box<Self> {
+        let Some(span) = span.filter(|span| span.end > 0) else { return Self::new(path, reason) };
+        let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        Box::new(Self {
+            message: format!("{}:{line}: {reason}", path.display()),
+            text: Some(miette::NamedSource::new(path.display().to_string(), text.to_owned())),
+            span: Some(span.into()),
+        })
+    }
+}
+
+/// A text file, the same whichever line ends it was saved with, and with or without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String, Box<FileError>> {
+    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+        return Err(FileError::new(path, format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    let text = std::fs::read_to_string(path).map_err(|error| FileError::new(path, error))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub fn read_json(path: &Path) -> Result<Value, Box<FileError>> {
+    json::parse(read_text(path)?.as_bytes()).map_err(|fault| FileError::new(path, fault))
+}
+
+pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
+    let path = folder.join(FILE_NAME);
+    let text = read_text(&path)?;
+    let manifest: Manifest = toml::from_str(&text)
+        .map_err(|error| FileError::at(&path, &text, error.span(), &with_nearest_key(error.message())))?;
+    let (adapter, new_keys) = match manifest.adapter {
+        Some(table) => table.resolve().map_err(|reason| FileError::new(&path, reason))?,
+        None => (None, None),
+    };
+    let schema = manifest.schema.map(|file| read_json(&folder.join(file))).transpose()?;
+    let cases_path = folder.join(CASES_FILE_NAME);
+    let cases = match cases_path.exists() {
+        true => serde_json::from_str(&read_text(&cases_path)?).map_err(|error| FileError::new(&cases_path, error))?,
+        false => Vec::new(),
+    };
+    let effect = manifest.effect.map(|table| table.resolve(folder)).transpose()?;
+    let definition = Definition {
+        operation: manifest.operation,
+        version: manifest.version,
+        route: manifest.route,
+        schema: schema.as_ref().map(json::canonical),
+        query: manifest.query,
+        headers: manifest.headers.into_iter().collect(),
+        key_header: manifest.key_header,
+        canonicalizer: manifest.canonicalizer,
+        canonicalizer_options: manifest.canonicalizer_options,
+        volatile: manifest.volatile,
+        verify_only: manifest.verify_only,
+        digest: manifest.digest,
+        adapter,
+        response: manifest.response,
+    };
+    Ok(Draft { definition, terms: Terms { effect, retention: manifest.retention, new_keys }, cases })
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
+fn with_nearest_key(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let suggestion = quoted.next().and_then(|typed| Some((typed, nearest(typed, quoted)?)));
+    match suggestion.filter(|_| message.starts_with("unknown field")) {
+        Some((typed, known)) => format!("unknown key `{typed}`; the nearest known key is `{known}`"),
+        None => message.to_owned(),
+    }
+}
+
+impl AdapterTable {
+    fn resolve(self) -> Result<(Option<Adaptation>, Option<NewKeys>), String> {
+        if !self.open_questions.is_empty() {
+            let questions = self.open_questions.join("\n  - ");
+            return Err(format!("answer these in `map`, and then delete `open_questions`:\n  - {questions}"));
+        }
+        let relation = match (self.plugin, self.incompatible) {
+            (Some(plugin), None) => Relation::Mapped { plugin, map: self.map, options: self.options },
+            (None, Some(reason)) if self.map.is_empty() && self.options.is_empty() => Relation::Incompatible(reason),
+            _ => return Err("[adapter] takes either `plugin` with its `map`, or `incompatible`".into()),
+        };
+        Ok((Some(Adaptation { from: self.from, relation }), self.new_keys))
+    }
+}
+
+impl EffectTable {
+    fn resolve(self, folder: &Path) -> Result<Effect, Box<FileError>> {
+        let has_sql = self.sqlite.is_some() || self.postgres.is_some();
+        let tunes_sql = self.shared_transaction || !self.reject.is_empty();
+        let sql = |file: Option<PathBuf>| file.map(|file| read_text(&folder.join(file))).transpose();
+        match (has_sql, self.application, self.http) {
+            (true, false, None) => Ok(Effect::Sql(SqlEffect {
+                sqlite: sql(self.sqlite)?,
+                postgres: sql(self.postgres)?,
+                shared_transaction: self.shared_transaction,
+                reject: self.reject,
+            })),
+            (false, true, None) if !tunes_sql => Ok(Effect::Application),
+            (false, false, Some(http)) if !tunes_sql => Ok(Effect::Http(http)),
+            _ => Err(FileError::new(
+                &folder.join(FILE_NAME),
+                "[effect] takes exactly one of: `sqlite` and `postgres` files (with `reject` and \
+                 `shared_transaction`), `application = true`, or [effect.http]",
+            )),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Releases: how they are written, how they read and translate a request, and the checks that they must pass.
+
+pub mod check;
+mod definition;
+mod effect;
+mod loaded;
+pub mod manifest;
+pub mod openapi;
+mod operation;
+pub mod project;
+mod reading;
+pub mod schema;
+mod sent;
+mod translation;
+
+pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, Terms};
+pub use effect::{Effect, HttpEffect, Rejection, SqlEffect};
+pub use loaded::{Configured, Release};
+pub use operation::{Listed, Operation, Reading};
+pub use reading::{PluginError, Unread};
+pub use sent::{Sent, SentBody};
+pub use translation::Crossing;
+
+/// The known name that is closest to a mistyped one.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    known.into_iter().min_by_key(|name| strsim::damerau_levenshtein(typed, name))
+}
+
+/// Whether a name is safe as it stands in a path, a metric's label or a log.
+pub fn is_plain_name(name: &str) -> bool {
+    let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    (1..=100).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(in_name)
+}

@@ -1,0 +1,91 @@
+//! One operation's releases as the catalogue lists them, and the reading of a request by them.
+
+use std::sync::Arc;
+
+use canonhost_mapping::Fault;
+use semver::Version;
+
+use super::{PluginError, Release, Sent, Terms};
+use crate::protocol::{CanonicalRequest, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step};
+use crate::sandbox::Meter;
+
+/// A release, with all about it that can change.
+#[derive(Clone)]
+pub struct Listed {
+    pub release: Arc<Release>,
+    pub terms: Arc<Terms>,
+    pub revision: i64,
+    pub state: State,
+    pub first_activated: Option<i64>,
+}
+
+#[derive(Clone)]
+pub struct Operation {
+    pub name: Arc<str>,
+    /// In the order of the lineage.
+    pub releases: Vec<Listed>,
+    pub lineage: Lineage,
+}
+
+impl Operation {
+    pub fn new(name: &str, mut releases: Vec<Listed>) -> Self {
+        releases.sort_by(|one, other| one.release.definition.version.cmp(&other.release.definition.version));
+        let position = |version: &Version| releases.iter().position(|it| it.release.definition.version == *version);
+        let node = |listed: &Listed| {
+            let (release, definition) = (&listed.release, &listed.release.definition);
+            let parent = definition.adapter.as_ref().and_then(|adapter| position(&adapter.from));
+            let new_keys = match definition.is_within_major() {
+                true => NewKeys::UpgradeOrKeep,
+                false => listed.terms.new_keys.unwrap_or(NewKeys::Upgrade),
+            };
+            let is_new = |version| parent.is_some_and(|parent| releases[parent].release.response_version != version);
+            let response = definition.response.as_ref().filter(|response| is_new(response.version));
+            Node {
+                version: definition.version.clone(),
+                state: listed.state,
+                first_activated: listed.first_activated,
+                route: definition.route.clone(),
+                verify_only: definition.verify_only,
+                algorithm: definition.digest,
+                link: parent.map(|parent| Link { parent, map: release.entries.clone(), new_keys }),
+                response_map: response.map(|response| response.map.clone()).unwrap_or_default(),
+            }
+        };
+        Self { name: name.into(), lineage: Lineage(releases.iter().map(node).collect()), releases }
+    }
+
+    pub fn get(&self, version: &Version) -> Option<&Listed> {
+        self.lineage.find(version).map(|id| &self.releases[id])
+    }
+
+    /// The same operation with one release added or replaced.
+    #[must_use]
+    pub fn with(&self, listed: Listed) -> Self {
+        let is_other = |other: &&Listed| other.release.definition.version != listed.release.definition.version;
+        let mut releases: Vec<_> = self.releases.iter().filter(is_other).cloned().collect();
+        releases.push(listed);
+        Self::new(&self.name, releases)
+    }
+}
+
+/// Interprets one request with an operation's schemas and plugins.
+pub struct Reading<'a> {
+    pub operation: &'a Operation,
+    pub sent: &'a Sent,
+    pub max_depth: usize,
+    pub meter: Meter,
+}
+
+impl Interpreter for Reading<'_> {
+    type Failure = PluginError;
+
+    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
+        let release = &self.operation.releases[release].release;
+        Ok(release.read(&mut self.meter, self.sent, self.max_depth)?.map_err(Problem::from))
+    }
+
+    fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
+        let [child, parent] = [step.child, step.parent].map(|id| &self.operation.releases[id].release);
+        Ok(child.cross(&mut self.meter, parent, step.direction, request)?.into_result())
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads a project folder: `plugins/*.wasm` and `releases/<operation>/<version>/`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::Draft;
+use super::manifest::{self, FileError};
+
+pub const SQLITE_SETUP: &str = "setup.sqlite.sql";
+
+pub struct Project {
+    pub plugins: Vec<(PathBuf, Vec<u8>)>,
+    /// Each operation's releases in ascending order.
+    pub drafts: Vec<Draft>,
+}
+
+impl Project {
+    pub fn read(folder: &Path) -> Result<Self, Box<FileError>> {
+        if !folder.join("releases").is_dir() {
+            return Err(FileError::new(folder, "this is not a project folder: it has no `releases` folder"));
+        }
+        let mut plugins = Vec::new();
+        for path in entries(&folder.join("plugins"))? {
+            if path.extension().is_some_and(|extension| extension == "wasm") {
+                plugins.push((path.clone(), read_component(&path)?));
+            }
+        }
+        let (mut drafts, mut folders) = (Vec::new(), HashMap::new());
+        for operation in entries(&folder.join("releases"))? {
+            if operation.join(manifest::FILE_NAME).exists() {
+                return Err(FileError::new(&operation, "a release belongs in releases/<operation>/<version>/"));
+            }
+            for release in entries(&operation)?.into_iter().filter(|path| path.is_dir()) {
+                let draft = manifest::read(&release)?;
+                // A copied folder whose `version` was not raised would otherwise revise the older release.
+                if let Some(twin) = folders.insert(draft.definition.to_string(), release.clone()) {
+                    let reason = format!("{} is also in {}; raise `version`", draft.definition, twin.display());
+                    return Err(FileError::new(&release.join(manifest::FILE_NAME), reason));
+                }
+                drafts.push(draft);
+            }
+        }
+        drafts.sort_by_cached_key(|draft| (draft.definition.operation.clone(), draft.definition.version.clone()));
+        Ok(Self { plugins, drafts })
+    }
+}
+
+pub fn read_component(path: &Path) -> Result<Vec<u8>, Box<FileError>> {
+    std::fs::read(path).map_err(|error| FileError::new(path, error))
+}
+
+/// What a folder holds, in order and without hidden files. Anything but a folder holds nothing.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, Box<FileError>> {
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
+    let listed = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|error| FileError::new(folder, error))?;
+    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+    paths.sort();
+    Ok(paths)
+}

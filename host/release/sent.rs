@@ -1,0 +1,89 @@
+//! A request as it was received, cut down to what a major declares.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use canonhost_mapping::Fault;
+
+use super::Definition;
+use crate::protocol::{Digest, Problem};
+
+#[derive(Debug, Clone)]
+pub struct Sent {
+    pub method: String,
+    /// The path and query, still encoded.
+    pub target: String,
+    pub media_type: String,
+    /// Every value of each declared header, in order of name.
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub body: SentBody,
+}
+
+#[derive(Debug, Clone)]
+pub enum SentBody {
+    Whole(Bytes),
+    /// It cannot be read, but it may still be the very body that a record was made from.
+    Refused {
+        hash: Digest,
+        problem: Problem,
+    },
+}
+
+pub type Pairs = Vec<(String, String)>;
+
+impl Sent {
+    /// Recognizes the same bytes again. Records keep it, so its recipe never changes.
+    pub fn hash(&self, major: u64) -> Digest {
+        let body = match &self.body {
+            SentBody::Whole(bytes) => Cow::Owned(Digest::of(bytes)),
+            SentBody::Refused { hash, .. } => Cow::Borrowed(hash),
+        };
+        let major = major.to_be_bytes();
+        let fixed =
+            [&major, self.method.as_bytes(), self.target.as_bytes(), self.media_type.as_bytes(), body.as_bytes()];
+        let headers = self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value]);
+        Digest::of_parts(fixed.into_iter().chain(headers))
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        match &self.body {
+            SentBody::Whole(bytes) => bytes.len(),
+            SentBody::Refused { .. } => 0,
+        }
+    }
+
+    /// The decoded headers, path parameters and query parameters.
+    pub(super) fn parameters(&self, definition: &Definition) -> Result<[Pairs; 3], Fault> {
+        let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
+        let percent = |text: &str| percent_encoding::percent_decode_str(text).collect::<Vec<u8>>();
+        let form = |text: &str| percent(&text.replace('+', " "));
+        let query = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            (String::from_utf8_lossy(&form(name)).into_owned(), form(value))
+        });
+        let path = definition.route.captures(path).map(|(name, value)| (name.to_owned(), percent(value)));
+        Ok([
+            unique_texts("headers", self.headers.iter().cloned(), |_| true)?,
+            unique_texts("path", path, |_| true)?,
+            unique_texts("query", query, |name| definition.query.contains(name))?,
+        ])
+    }
+}
+
+fn unique_texts(
+    part: &str,
+    sent: impl Iterator<Item = (String, Vec<u8>)>,
+    is_declared: impl Fn(&str) -> bool,
+) -> Result<Pairs, Fault> {
+    let mut pairs = Pairs::new();
+    for (name, value) in sent {
+        let refuse = |reason| Err(Fault::here(reason).within(&name).within(part));
+        match String::from_utf8(value) {
+            _ if !is_declared(&name) => return refuse("this parameter is unknown"),
+            _ if pairs.iter().any(|(earlier, _)| *earlier == name) => return refuse("this is repeated"),
+            Ok(text) if !text.contains('\0') => pairs.push((name, text)),
+            _ => return refuse("this must be UTF-8 text without a NUL"),
+        }
+    }
+    Ok(pairs)
+}

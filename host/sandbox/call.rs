@@ -1,0 +1,115 @@
+//! One call in one fresh instance, within its fuel and memory.
+
+use wasmtime::{Engine, PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
+
+use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+
+/// Hundreds of times what the stock plugins use: an interpreted plugin needs that, and so may a later wasmtime
+/// that prices instructions differently.
+const BASE_FUEL: u64 = 2_000_000_000;
+const FUEL_PER_INPUT_BYTE: u64 = 20_000;
+
+/// About a millisecond.
+const HURRIED_FUEL: u64 = 4_000_000;
+
+const MAX_RESULT_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum CallError {
+    /// Only under [`Meter::hurried`]. Calls have no effects, so the work can simply start again elsewhere.
+    #[error("it needs longer than a request thread can spare")]
+    NeedsPatience,
+    #[error("every plugin instance is in use")]
+    Busy,
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Counts what a series of calls used.
+#[derive(Debug, Default)]
+pub struct Meter {
+    hurried: bool,
+    pub fuel: u64,
+    pub peak_memory_bytes: usize,
+}
+
+impl Meter {
+    /// For a thread that other requests are waiting on.
+    pub fn hurried() -> Self {
+        Self { hurried: true, ..Self::default() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Runtime {
+    pub engine: Engine,
+    pub memory_bytes: usize,
+}
+
+impl Runtime {
+    pub fn call<T>(
+        &self,
+        meter: &mut Meter,
+        input_bytes: usize,
+        call: impl FnOnce(&mut Store<Usage>) -> wasmtime::Result<T>,
+    ) -> Result<T, CallError> {
+        let fuel = match meter.hurried {
+            true => HURRIED_FUEL.saturating_sub(meter.fuel),
+            false => BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
+        };
+        let mut store = Store::new(&self.engine, Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes });
+        store.limiter(|usage| usage);
+        store.set_hostcall_fuel(MAX_RESULT_BYTES);
+        let result = store.set_fuel(fuel).and_then(|()| call(&mut store));
+        meter.fuel += fuel - store.get_fuel().unwrap_or(0);
+        meter.peak_memory_bytes = meter.peak_memory_bytes.max(store.data().memory_bytes);
+        result.map_err(|error| match error.downcast_ref() {
+            Some(Trap::OutOfFuel) if meter.hurried => CallError::NeedsPatience,
+            Some(Trap::OutOfFuel) => CallError::Failed("it ran out of fuel, so it may be looping".into()),
+            _ if error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
+            // The cause first, and then the plugin's backtrace.
+            _ => CallError::Failed(error.chain().map(ToString::to_string).fold(String::new(), |outer, inner| {
+                if outer.is_empty() { inner } else { format!("{inner}\n{outer}") }
+            })),
+        })
+    }
+}
+
+pub struct Usage {
+    /// Across all of the instance's memories.
+    memory_bytes: usize,
+    max_memory_bytes: usize,
+}
+
+impl ResourceLimiter for Usage {
+    /// Traps past the limit. A plugin that saw its allocation fail might report that as a verdict.
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let total = self.memory_bytes.saturating_add(desired - current);
+        if total > self.max_memory_bytes {
+            wasmtime::bail!("it asked for more than {} MiB of memory", self.max_memory_bytes >> 20);
+        }
+        self.memory_bytes = total;
+        Ok(true)
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(error)
+    }
+
+    fn table_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        wasmtime::ensure!(desired <= MAX_TABLE_ELEMENTS, "it asked for a table of {desired} elements");
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}

@@ -1,0 +1,8 @@
+//! The released plugins that every host carries. They are uploaded and run like anyone else's.
+
+pub const COMPONENTS: [&[u8]; 4] = [
+    include_bytes!("../../plugins/released/json-1.0.0.wasm"),
+    include_bytes!("../../plugins/released/form-1.0.0.wasm"),
+    include_bytes!("../../plugins/released/raw-body-1.0.0.wasm"),
+    include_bytes!("../../plugins/released/mapping-1.0.0.wasm"),
+];
