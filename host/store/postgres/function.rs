@@ -1,0 +1,113 @@
+//! Turns an effect into a database function, so that a first attempt is a single round trip.
+
+use std::sync::Arc;
+
+use sqlx::postgres::{PgConnection, PgTypeInfo};
+use sqlx::{AssertSqlSafe, Column, Connection, Executor, SqlSafeStr, Statement as _, TypeInfo};
+
+use super::pool::{Purpose, within};
+use super::{ADMIN_TIMEOUT, Postgres, QUERIES, first, run};
+use crate::protocol::Digest;
+use crate::store::sql::query;
+use crate::store::{Dialect, Program, Result, statements};
+
+const TEMPLATE: &str = include_str!("function.sql");
+
+/// The statements that call one installed effect.
+pub struct Function {
+    pub alone: Arc<str>,
+    pub shared: Arc<str>,
+}
+
+impl Postgres {
+    /// The inner error says what is wrong with the SQL. Without `keep`, the database is left as it was.
+    pub(super) async fn install(&self, program: &Program, keep: bool) -> Result<Result<Function, String>> {
+        let mut lease = self.pool.lease(Purpose::Admin).await?;
+        let installed = within(ADMIN_TIMEOUT, install(&mut lease, &program.sql, keep)).await;
+        lease.finish(installed)
+    }
+}
+
+async fn install(connection: &mut PgConnection, sql: &str, keep: bool) -> Result<Result<Function, String>> {
+    // A statement that was prepared before the user's tables changed would say nothing about them now.
+    connection.clear_cached_statements().await?;
+    connection.execute(AssertSqlSafe(query!("begin_migration").text)).await?;
+    let created = create(connection, sql).await;
+    connection.execute(if keep && matches!(created, Ok(Ok(_))) { "commit" } else { "rollback" }).await?;
+    connection.clear_cached_statements().await?;
+    created
+}
+
+/// Tells a fault in the SQL from a fault of the database.
+fn blame<T>(result: sqlx::Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(sqlx::Error::Database(error)) if !super::attempt::is_outage(error.as_ref()) => {
+            Ok(Err(error.message().to_owned()))
+        }
+        result => Ok(Ok(result?)),
+    }
+}
+
+async fn create(connection: &mut PgConnection, sql: &str) -> Result<Result<Function, String>> {
+    let statements = match statements::of_effect(sql, Dialect::Postgres) {
+        Ok(statements) => statements,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    let parameters = ["jsonb", "text", "text", "jsonb"].map(PgTypeInfo::with_name);
+    let (mut body, mut columns) = (Vec::new(), Vec::new());
+    for (index, statement) in statements.iter().enumerate() {
+        let text = statement.text;
+        let prepared = match blame(connection.prepare_with(AssertSqlSafe(text).into_sql_str(), &parameters).await)? {
+            Ok(prepared) if prepared.parameters().is_some_and(|found| found.either(<[_]>::len, |count| count) > 4) => {
+                return Ok(Err(format!("line {}: an effect's parameters are $1 to $4", statement.line)));
+            }
+            Ok(prepared) => prepared,
+            Err(reason) => return Ok(Err(format!("line {}: {reason}", statement.line))),
+        };
+        columns =
+            prepared.columns().iter().map(|it| (it.name().to_owned(), it.type_info().name().to_owned())).collect();
+        body.push(match (index + 1 == statements.len(), columns.is_empty()) {
+            (true, _) => format!("{text}\ninto strict canonhost_row;"),
+            (false, true) => format!("{text};"),
+            (false, false) => format!("for canonhost_row in {text}\nloop end loop;"),
+        });
+    }
+    let source = match outcome_expressions(&columns) {
+        Ok([body_value, headers]) => TEMPLATE.replace("{body}", body_value).replace("{headers}", headers),
+        Err(reason) => return Ok(Err(reason)),
+    };
+    // Named by its whole text, so that no revision or host upgrade ever has to replace one that is in use.
+    let body = body.join("\n");
+    let name = format!("attempt_{}", &Digest::of_parts([source.as_bytes(), body.as_bytes()]).to_string()[..32]);
+    if !first::<bool>(run(connection, query!("has_function", name.as_str())).await?)? {
+        let source = source.replace("{name}", &name).replace("{tag}", &name).replace("{statements}", &body);
+        if let Err(reason) = blame(connection.execute(AssertSqlSafe(source)).await)? {
+            return Ok(Err(reason));
+        }
+    }
+    let call = |suffix: &str, json: &str| {
+        let rest = "$5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15";
+        format!("select canonhost.{name}{suffix}($1::{json}, $2, $3, $4::{json}, {rest})").into()
+    };
+    Ok(Ok(Function { alone: call("", "jsonb"), shared: call("_shared", "jsonb[]") }))
+}
+
+/// How the function reads the last statement's `body` and `headers`.
+fn outcome_expressions(columns: &[(String, String)]) -> Result<[&'static str; 2], String> {
+    statements::check_outcome_columns(columns.iter().map(|(name, _)| name.as_str()))?;
+    let type_of = |wanted: &str| columns.iter().find(|(name, _)| name == wanted).map(|(_, kind)| kind.as_str());
+    let body = match type_of("body") {
+        Some("JSONB" | "JSON") => "canonhost_row.body::text",
+        Some("TEXT" | "VARCHAR") => "canonhost_row.body::json::text",
+        _ => return Err("the column `body` must be JSON".into()),
+    };
+    let headers = match type_of("headers") {
+        None => "null",
+        Some("JSONB" | "JSON" | "TEXT" | "VARCHAR") => "canonhost.storable_headers(canonhost_row.headers::jsonb)",
+        _ => return Err("the column `headers` must be a JSON object".into()),
+    };
+    match type_of("status") {
+        Some("INT2" | "INT4" | "INT8") => Ok([body, headers]),
+        _ => Err("the column `status` must be an integer".into()),
+    }
+}

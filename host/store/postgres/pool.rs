@@ -1,0 +1,130 @@
+//! Connections, kept without the round trips that sqlx's own pool spends on each use.
+
+use std::ops::{Deref, DerefMut};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sqlx::postgres::{PgConnectOptions, PgConnection};
+use sqlx::{ConnectOptions, Connection};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{QUERIES, first, run};
+use crate::store::lanes::LOOK_UP_LANES;
+use crate::store::sql::query;
+use crate::store::{Result, StoreError};
+
+const ADMIN_CONNECTIONS: usize = 6;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Firewalls forget quiet connections without telling either end.
+const MAX_IDLE: Duration = Duration::from_secs(60);
+
+/// Each has connections of its own, so that slow effects hold up neither replays nor operators.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Attempt,
+    LookUp,
+    Admin,
+}
+
+pub struct Pool {
+    options: PgConnectOptions,
+    /// The most recently used is last.
+    idle: Mutex<Vec<(PgConnection, Instant)>>,
+    permits: [Semaphore; 3],
+    capacity: usize,
+    /// A socket dies with the runtime that opened it, and an HTTP worker's stops before the store does.
+    runtime: tokio::runtime::Handle,
+}
+
+/// A connection in use. It is closed unless it is handed back, since its state is then unknown.
+pub struct Lease<'a> {
+    pool: &'a Pool,
+    connection: PgConnection,
+    _permit: SemaphorePermit<'a>,
+}
+
+pub async fn within<T, E: Into<StoreError>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+    let late = |_| StoreError::new(format!("the database did not answer within {} s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(late)?.map_err(Into::into)
+}
+
+async fn connect(options: PgConnectOptions) -> Result<PgConnection> {
+    let mut connection = PgConnection::connect_with(&options).await?;
+    match first(run(&mut connection, query!("fitness")).await?)? {
+        (true, _) => Err(StoreError::new("the database is a replica, which may lack records; use the primary")),
+        (_, false) => Err(StoreError::new("the database's encoding must be UTF8")),
+        _ => Ok(connection),
+    }
+}
+
+impl Pool {
+    pub fn new(options: PgConnectOptions, attempts: usize) -> Self {
+        // Poolers refuse start-up parameters that they do not know, and nothing here reads a float.
+        let options = options.extra_float_digits(None).disable_statement_logging();
+        let options =
+            if options.get_application_name().is_none() { options.application_name("canonhost") } else { options };
+        let sizes = [attempts, LOOK_UP_LANES, ADMIN_CONNECTIONS];
+        Self {
+            options,
+            idle: Mutex::default(),
+            permits: sizes.map(Semaphore::new),
+            capacity: sizes.iter().sum(),
+            runtime: tokio::runtime::Handle::current(),
+        }
+    }
+
+    pub async fn lease(&self, purpose: Purpose) -> Result<Lease<'_>> {
+        let permits = &self.permits[purpose as usize];
+        let permit = match permits.try_acquire() {
+            Ok(permit) => permit,
+            Err(_) => within(LEASE_TIMEOUT, async { permits.acquire().await.map_err(StoreError::new) }).await?,
+        };
+        let idle = {
+            let mut idle = self.idle.lock();
+            let forgotten = idle.partition_point(|(_, since)| since.elapsed() > MAX_IDLE);
+            idle.drain(..forgotten);
+            idle.pop()
+        };
+        let connection = match idle {
+            Some((connection, _)) => connection,
+            None => {
+                let connecting = within(CONNECT_TIMEOUT, connect(self.options.clone()));
+                self.runtime.spawn(connecting).await.map_err(StoreError::new)??
+            }
+        };
+        Ok(Lease { pool: self, connection, _permit: permit })
+    }
+
+    pub fn counts(&self) -> (usize, usize) {
+        let in_use = self.capacity - self.permits.iter().map(Semaphore::available_permits).sum::<usize>();
+        (in_use, in_use + self.idle.lock().len())
+    }
+}
+
+impl Lease<'_> {
+    /// Keeps the connection after a success. A failure most likely broke the idle ones too, so all go.
+    pub fn finish<T>(self, result: Result<T>) -> Result<T> {
+        let mut idle = self.pool.idle.lock();
+        match result {
+            Ok(_) => idle.push((self.connection, Instant::now())),
+            Err(_) => idle.clear(),
+        }
+        result
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = PgConnection;
+
+    fn deref(&self) -> &PgConnection {
+        &self.connection
+    }
+}
+
+impl DerefMut for Lease<'_> {
+    fn deref_mut(&mut self) -> &mut PgConnection {
+        &mut self.connection
+    }
+}

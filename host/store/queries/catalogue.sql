@@ -1,0 +1,63 @@
+-- :generation
+select generation from canonhost.catalogue;
+
+-- :ticket_basis
+select ticket_secret, canonhost.now_ms() from canonhost.catalogue;
+
+-- :raise_generation
+update canonhost.catalogue set generation = generation + 1 where generation = $1 returning generation;
+
+-- :plugins
+select name, version, role, sha256, size_bytes, uploaded_at_ms from canonhost.plugins order by name, uploaded_at_ms;
+
+-- :component
+select component from canonhost.plugins where sha256 = $1;
+
+-- :add_plugin
+insert into canonhost.plugins (name, version, role, sha256, size_bytes, component, uploaded_at_ms)
+values ($1, $2, $3, $4, $5, $6, canonhost.now_ms());
+
+-- :listings
+select r.operation, r.version, r.state, r.first_activated, r.revision, v.terms
+from canonhost.releases r
+join canonhost.revisions v on v.operation = r.operation and v.version = r.version and v.revision = r.revision;
+
+-- :release
+select definition, canonicalizer, canonicalizer_configuration, adapter, adapter_configuration
+from canonhost.releases where operation = $1 and version = $2;
+
+-- :add_release
+insert into canonhost.releases (
+  operation, version, definition, canonicalizer, canonicalizer_configuration, adapter, adapter_configuration, state, revision
+) values ($1, $2, $3, $4, $5, $6, $7, 'published', 1);
+
+-- :add_revision
+insert into canonhost.revisions (operation, version, revision, terms, published_at_ms)
+values ($1, $2, $3, $4, canonhost.now_ms());
+
+-- :set_revision
+update canonhost.releases set revision = $3 where operation = $1 and version = $2;
+
+-- :set_state
+update canonhost.releases
+set state = $3, first_activated = coalesce(first_activated, $4), last_activated = coalesce($4, last_activated)
+where operation = $1 and version = $2;
+
+-- :forget_records
+delete from canonhost.records where operation = $1 and (release = $2 or reader = $2);
+
+-- :forget_revisions
+delete from canonhost.revisions where operation = $1 and version = $2;
+
+-- :forget_release
+delete from canonhost.releases where operation = $1 and version = $2;
+
+-- :heartbeat
+insert into canonhost.hosts (id, generation, seen_at_ms) values ($1, $2, canonhost.now_ms())
+on conflict (id) do update set generation = excluded.generation, seen_at_ms = excluded.seen_at_ms;
+
+-- :forget_hosts
+delete from canonhost.hosts where id = $1 or seen_at_ms < canonhost.now_ms() - 86400000;
+
+-- :hosts_behind
+select id from canonhost.hosts where generation < $1 and seen_at_ms > canonhost.now_ms() - $2;
