@@ -1,0 +1,111 @@
+//! Reads a client's body within the limits on size, time and the memory of all bodies together.
+
+use std::time::Duration;
+
+use actix_web::web::{Bytes, BytesMut, Payload};
+use futures_util::StreamExt;
+use sha2::{Digest as _, Sha256};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::protocol::{Code, Problem};
+use crate::release::SentBody;
+use crate::service::Settings;
+
+/// Bodies up to this size cost less than their connection does, and are not counted.
+pub const SMALL_BYTES: usize = 16 << 10;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A client that is still sending when the connection closes never sees the answer.
+const COURTESY: Duration = Duration::from_secs(1);
+
+pub struct Reader<'a> {
+    payload: Payload,
+    declared_bytes: Option<usize>,
+    limit_bytes: usize,
+    read_bytes: usize,
+    /// Of a body past the limit, which is not kept.
+    hasher: Sha256,
+    is_finished: bool,
+    budget: &'a Semaphore,
+    permits: Vec<SemaphorePermit<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(payload: Payload, declared_bytes: Option<usize>, limit_bytes: usize, budget: &'a Semaphore) -> Self {
+        let hasher = Sha256::new();
+        Self {
+            payload,
+            declared_bytes,
+            limit_bytes,
+            read_bytes: 0,
+            hasher,
+            is_finished: false,
+            budget,
+            permits: Vec::new(),
+        }
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
+        let broken = |error| Problem::new(Code::RequestInvalid, format!("Send the whole body again: {error}."));
+        let chunk = self.payload.next().await.transpose().map_err(broken)?;
+        self.read_bytes += chunk.as_ref().map_or(0, Bytes::len);
+        self.is_finished = chunk.is_none();
+        Ok(chunk)
+    }
+
+    pub async fn read(&mut self) -> Result<SentBody, Problem> {
+        let slow = |_| {
+            Problem::new(Code::RequestInvalid, format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()))
+        };
+        match tokio::time::timeout(TIMEOUT, self.read_to_limit()).await.map_err(slow)?? {
+            Some(whole) => Ok(SentBody::Whole(whole)),
+            None => Ok(self.skip(COURTESY).await),
+        }
+    }
+
+    async fn read_to_limit(&mut self) -> Result<Option<Bytes>, Problem> {
+        if self.declared_bytes.is_some_and(|declared| declared > self.limit_bytes) {
+            return Ok(None);
+        }
+        let mut body = BytesMut::new();
+        while let Some(chunk) = self.next().await? {
+            if self.read_bytes > self.limit_bytes {
+                self.hasher.update(&body);
+                self.hasher.update(&chunk);
+                return Ok(None);
+            }
+            if self.read_bytes > SMALL_BYTES {
+                let permit = self.budget.try_acquire_many(chunk.len() as u32);
+                self.permits.push(permit.map_err(|_| Problem::unavailable("too many large bodies are in memory"))?);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Some(body.freeze()))
+    }
+
+    /// Passes over a body for a moment, so that an early answer reaches its client.
+    pub async fn discard(&mut self) {
+        self.skip(COURTESY).await;
+    }
+
+    /// Gives an oversized body its full time to arrive, unless it already has.
+    pub async fn finish(&mut self) -> Option<SentBody> {
+        if self.is_finished { None } else { Some(self.skip(TIMEOUT).await) }
+    }
+
+    async fn skip(&mut self, patience: Duration) -> SentBody {
+        let hash_the_rest = async {
+            while !self.is_finished && self.declared_bytes.unwrap_or(self.read_bytes) <= Settings::BODY_CEILING_BYTES {
+                let Ok(Some(chunk)) = self.next().await else { break };
+                self.hasher.update(&chunk);
+            }
+        };
+        _ = tokio::time::timeout(patience, hash_the_rest).await;
+        SentBody::Refused {
+            // The hash of a part must not pass for that of a shorter body.
+            hash: if self.is_finished { self.hasher.clone().into() } else { Vec::new().into() },
+            problem: Problem::new(Code::TooLarge, format!("Send a body of at most {} bytes.", self.limit_bytes)),
+        }
+    }
+}

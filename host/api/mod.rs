@@ -1,0 +1,118 @@
+//! The two HTTP listeners. This is the only code that knows actix.
+
+mod admin;
+mod body;
+mod console;
+pub mod openapi;
+mod public;
+mod response;
+pub mod tls;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::dev::Server;
+use actix_web::{App, HttpRequest, HttpServer, web};
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::service::{Head, Service};
+
+/// Longer than load balancers keep an idle connection, so that they are the ones to close it.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Listeners {
+    /// Where clients send their requests
+    #[arg(long, env = "CANONHOST_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Where the admin API, the console and the health checks are served
+    #[arg(long, env = "CANONHOST_ADMIN_LISTEN", default_value = "127.0.0.1:8081", value_parser = address)]
+    pub admin_listen: SocketAddr,
+    /// A PEM certificate chain, which turns TLS on for both listeners
+    #[arg(long, env = "CANONHOST_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of that certificate
+    #[arg(long, env = "CANONHOST_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+fn address(text: &str) -> std::io::Result<SocketAddr> {
+    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or(std::io::ErrorKind::AddrNotAvailable.into())
+}
+
+pub struct Bound {
+    pub public_url: String,
+    pub admin_url: String,
+    servers: [Server; 2],
+    signals: [tokio::signal::unix::Signal; 2],
+    service: Arc<Service>,
+}
+
+impl Listeners {
+    pub fn bind(&self, service: &Arc<Service>, admin_token: &str) -> anyhow::Result<Bound> {
+        let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref()).map(tls::config).transpose()?;
+        let grace = service.settings.store.effect_timeout + service.settings.duplicate_wait;
+        let public = web::Data::new(public::Public::new(service.clone()));
+        let admin = web::Data::new(admin::Admin::new(service.clone(), admin_token));
+        macro_rules! bind {
+            ($address:expr, $workers:expr, $app:expr) => {{
+                let server = HttpServer::new(move || $app)
+                    .workers($workers)
+                    .keep_alive(KEEP_ALIVE)
+                    .client_request_timeout(HEAD_TIMEOUT)
+                    .shutdown_timeout(grace.as_secs())
+                    .disable_signals();
+                let (bound, scheme) = match tls.clone() {
+                    Some(tls) => (server.bind_rustls_0_23($address, tls), "https"),
+                    None => (server.bind($address), "http"),
+                };
+                let server = bound.with_context(|| format!("cannot listen on {}", $address))?;
+                (format!("{scheme}://{}", server.addrs()[0]), server.run())
+            }};
+        }
+        let (public_url, public) = bind!(
+            self.listen,
+            service.settings.workers(),
+            App::new().app_data(public.clone()).default_service(web::to(public::handle))
+        );
+        let (admin_url, admin) =
+            bind!(self.admin_listen, 1, App::new().app_data(admin.clone()).configure(admin::routes));
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        Ok(Bound { public_url, admin_url, servers: [public, admin], signals, service: service.clone() })
+    }
+}
+
+impl Bound {
+    /// Serves until SIGTERM or SIGINT, and then finishes the requests that are under way.
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let Self { servers: [public, admin], signals: [mut terminate, mut interrupt], service, .. } = self;
+        let handles = [public.handle(), admin.handle()];
+        let stopping = service.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            tracing::info!("stopping");
+            stopping.begin_shutdown();
+            for handle in handles {
+                handle.stop(true).await;
+            }
+        });
+        tokio::try_join!(public, admin)?;
+        service.finish_shutdown().await;
+        Ok(())
+    }
+}
+
+fn head(request: &HttpRequest) -> Head<'_> {
+    Head {
+        method: request.method().as_str(),
+        target: request.uri().path_and_query().map_or("/", |target| target.as_str()),
+        headers: request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+    }
+}

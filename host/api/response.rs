@@ -1,0 +1,58 @@
+//! Outcomes and problems as HTTP responses.
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+
+use crate::protocol::{Code, Outcome, Problem};
+
+/// A pointer or a detail can quote a client's own key, which may be as long as its body.
+const MAX_TEXT_BYTES: usize = 2_000;
+
+pub fn new_request_id() -> String {
+    format!("req_{:016x}", rand::random::<u64>())
+}
+
+pub fn of_outcome(outcome: Outcome, is_replay: bool) -> HttpResponse {
+    let mut response = HttpResponse::build(StatusCode::from_u16(outcome.status).unwrap_or(StatusCode::OK));
+    if !outcome.body.is_empty() {
+        response.insert_header((header::CONTENT_TYPE, HeaderValue::from_static("application/json")));
+    }
+    for (name, value) in &outcome.headers {
+        response.insert_header((name.as_str(), value.as_bytes()));
+    }
+    if is_replay {
+        response.insert_header((HeaderName::from_static("idempotent-replayed"), HeaderValue::from_static("true")));
+    }
+    response.body(outcome.body)
+}
+
+pub fn of_problem(problem: &Problem, request_id: &str) -> HttpResponse {
+    let status = StatusCode::from_u16(problem.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let limit = if problem.code == Code::Refused { usize::MAX } else { MAX_TEXT_BYTES };
+    let cut = |text: &str| text[..text.floor_char_boundary(limit)].to_owned();
+    let mut body = serde_json::json!({
+        "type": "about:blank",
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "code": problem.code.name(),
+        "detail": cut(&problem.detail),
+        "request_id": request_id,
+    });
+    if let Some(pointer) = &problem.pointer {
+        body["pointer"] = cut(pointer).into();
+    }
+    let mut response = HttpResponse::build(status);
+    match (problem.code, &problem.allow) {
+        (Code::InProgress | Code::ReleaseNotActive | Code::Unavailable, _) => {
+            response.insert_header((header::RETRY_AFTER, 1))
+        }
+        (Code::Unauthenticated, _) => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+        (_, Some(methods)) => response.insert_header((header::ALLOW, &**methods)),
+        _ => &mut response,
+    };
+    response
+        .insert_header(("canonhost-request-id", request_id))
+        .content_type("application/problem+json")
+        .body(body.to_string())
+}

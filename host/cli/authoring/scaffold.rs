@@ -1,0 +1,7 @@
+#[derive(clap::Args)]
+pub struct NewPlugin {}
+impl NewPlugin {
+    pub fn run(self) -> anyhow::Result<()> {
+        todo!()
+    }
+}

@@ -1,0 +1,154 @@
+//! `canonhost dev`: a project folder on a scratch ledger.
+
+use std::fs;
+use std::io::IsTerminal;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, ensure};
+
+use super::client::{TOKEN_VARIABLE, URL_VARIABLE, admin_token};
+use super::output::say;
+use super::release::{print_applied, request_of};
+use crate::api::Listeners;
+use crate::release::manifest::read_text;
+use crate::release::project::{Project, SQLITE_SETUP};
+use crate::release::{Draft, check, schema::RequestSchema};
+use crate::service::admin::apply::{Apply, Mode};
+use crate::service::admin::tokens::{CreateToken, new_token};
+use crate::service::admin::{Command, with_cause};
+use crate::service::{Service, Settings};
+use crate::store::Role;
+
+const STATE_FOLDER: &str = ".canonhost";
+const NAME: &str = "dev";
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Dev {
+    /// The project folder
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+    #[command(flatten)]
+    listeners: Listeners,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Dev {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let Self { folder, listeners, settings } = self;
+        let addresses = [listeners.listen, listeners.admin_listen];
+        ensure!(
+            addresses.iter().all(|address| address.ip().is_loopback()),
+            "`dev` listens only on loopback; use `serve`"
+        );
+        let log = tracing_subscriber::fmt().with_env_filter(super::serve::log_filter()).with_target(false);
+        log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+
+        let (seen, project) = (file_stamps(&folder), Project::read(&folder)?);
+        let state = folder.join(STATE_FOLDER);
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&state)
+            .with_context(|| state.display().to_string())?;
+        fs::write(state.join(".gitignore"), "*\n")?;
+        let service = Service::start(&format!("sqlite://{}", state.join("ledger.db").display()), settings).await?;
+        let admin_token = admin_token().unwrap_or_else(new_token);
+        let bound = listeners.bind(&service, &admin_token)?;
+        let first = project.drafts.iter().find(|draft| !draft.definition.verify_only).cloned();
+        load(&service, &folder, project).await?;
+
+        let create = CreateToken { role: Role::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
+        let token = create.run(&service, NAME).await.map_err(with_cause)?.token;
+        let variables = [(URL_VARIABLE, &bound.admin_url), (TOKEN_VARIABLE, &admin_token), ("TOKEN", &token)];
+        fs::write(
+            state.join("env"),
+            variables.map(|(name, value)| format!("export {name}={}\n", quote(value))).concat(),
+        )?;
+        say!("\nConsole:   {}/console/#token={admin_token}", bound.admin_url);
+        say!("For $TOKEN and the other commands:   . {}", quote(&state.join("env").display().to_string()));
+        if let Some(line) = first.and_then(|draft| curl_line(&draft, &bound.public_url, &token)) {
+            say!("\nSend this twice. The second answer is a replay.\n\n{line}\n");
+        }
+        tokio::select! {
+            served = bound.serve() => served,
+            () = reload_on_change(&service, &folder, seen) => Ok(()),
+        }
+    }
+}
+
+async fn load(service: &Arc<Service>, folder: &Path, project: Project) -> anyhow::Result<()> {
+    let (setup, done) = (folder.join(SQLITE_SETUP), folder.join(STATE_FOLDER).join(SQLITE_SETUP));
+    if let Some(sql) = setup.exists().then(|| read_text(&setup)).transpose()?
+        && read_text(&done).ok().as_ref() != Some(&sql)
+    {
+        let hint = || format!("{} failed; delete {STATE_FOLDER} to start on an empty ledger", setup.display());
+        service.run_setup_sql(sql.clone()).await.with_context(hint)?;
+        fs::write(done, sql)?;
+    }
+    let apply = Apply { activate: true, mode: Mode::Scratch, ..request_of(project) };
+    print_applied(&apply.run(service, NAME).await.map_err(with_cause)?, false);
+    Ok(())
+}
+
+async fn reload_on_change(service: &Arc<Service>, folder: &Path, mut loaded: Vec<Stamp>) {
+    let mut previous = loaded.clone();
+    loop {
+        tokio::time::sleep(POLL).await;
+        let current = file_stamps(folder);
+        // An editor may write a file in several steps, so the folder must hold still first.
+        if current == previous && current != loaded {
+            loaded = current.clone();
+            if let Err(error) = async { load(service, folder, Project::read(folder)?).await }.await {
+                super::report(&error);
+                eprintln!("The releases from before the change are still served.");
+            }
+        }
+        previous = current;
+    }
+}
+
+type Stamp = (PathBuf, u64, Option<SystemTime>);
+
+fn file_stamps(folder: &Path) -> Vec<Stamp> {
+    let mut stamps = Vec::new();
+    let mut pending = vec![(folder.join(SQLITE_SETUP), 0), (folder.join("plugins"), 1), (folder.join("releases"), 5)];
+    while let Some((path, depth)) = pending.pop() {
+        match path.metadata() {
+            Ok(metadata) if metadata.is_file() => stamps.push((path, metadata.len(), metadata.modified().ok())),
+            Ok(_) if depth > 0 => {
+                pending.extend(path.read_dir().into_iter().flatten().flatten().map(|it| (it.path(), depth - 1)))
+            }
+            _ => {}
+        }
+    }
+    stamps.sort();
+    stamps
+}
+
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+fn curl_line(Draft { definition, .. }: &Draft, url: &str, token: &str) -> Option<String> {
+    let document = check::example(&RequestSchema::new(definition, &Default::default()).ok()?)?;
+    let path = definition
+        .route
+        .parameters()
+        .fold(definition.route.path(), |path, name| path.replace(&format!("{{{name}}}"), "1"));
+    let key =
+        format!("{}: try-{:04x}", definition.key_header.as_deref().unwrap_or("Idempotency-Key"), rand::random::<u16>());
+    let (method, target) = (definition.route.method(), quote(&format!("{url}{path}")));
+    let line = format!("curl -i -X {method} {target} -H 'Authorization: Bearer {token}' -H {}", quote(&key));
+    Some(match document.get("body") {
+        None => line,
+        Some(body) if definition.canonicalizer.name == "form" => {
+            format!("{line} -d {}", quote(&crate::delivery::provider::form_of(body)))
+        }
+        Some(body) => format!("{line} -H 'Content-Type: application/json' -d {}", quote(&body.to_string())),
+    })
+}

@@ -1,0 +1,127 @@
+//! What a host has: releases, plugins, recent answers and the audit log.
+
+use canonhost_mapping::Entry;
+use futures_util::{StreamExt, TryStreamExt};
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::command;
+use crate::protocol::{NewKeys, Problem, Route, State};
+use crate::release::{Effect, Listed, Relation};
+use crate::sandbox::PluginId;
+use crate::service::Service;
+use crate::service::metrics::Sample;
+use crate::store::{AuditEntry, PluginInfo};
+
+/// List releases, with how many records pin each.
+#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct ListReleases {
+    /// Only this operation's
+    pub operation: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseInfo {
+    pub operation: String,
+    pub version: Version,
+    pub state: State,
+    pub revision: i64,
+    pub route: Route,
+    pub canonicalizer: PluginId,
+    /// `sql`, `application`, `http` or `verify-only`.
+    pub effect: String,
+    pub from: Option<Version>,
+    pub adapter: Option<PluginId>,
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    pub map: Vec<Entry>,
+    pub incompatible: Option<String>,
+    pub new_keys: Option<NewKeys>,
+    pub records: i64,
+    pub last_expires_at_ms: Option<i64>,
+}
+
+command!(ListReleases: Read "/releases" -> Vec<ReleaseInfo>, |ListReleases { operation }, service, _| {
+    let catalogue = service.current_catalogue().await?;
+    let served = match &operation {
+        Some(operation) => vec![catalogue.served(operation)?],
+        None => catalogue.operations.values().collect(),
+    };
+    let releases = served.into_iter().flat_map(|served| &served.operation.releases);
+    futures_util::stream::iter(releases).then(|listed| describe(service, listed)).try_collect().await
+});
+
+async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Problem> {
+    let definition = &listed.release.definition;
+    let pinned = service.store.pinned(&definition.operation, &definition.version).await?;
+    Ok(ReleaseInfo {
+        operation: definition.operation.clone(),
+        version: definition.version.clone(),
+        state: listed.state,
+        revision: listed.revision,
+        route: definition.route.clone(),
+        canonicalizer: definition.canonicalizer.clone(),
+        effect: match listed.terms.effect {
+            Some(Effect::Sql(_)) => "sql",
+            Some(Effect::Application) => "application",
+            Some(Effect::Http(_)) => "http",
+            None => "verify-only",
+        }
+        .into(),
+        from: definition.adapter.as_ref().map(|adapter| adapter.from.clone()),
+        adapter: definition.adapter_plugin().cloned(),
+        map: listed.release.entries.as_deref().unwrap_or_default().to_vec(),
+        incompatible: definition.adapter.as_ref().and_then(|adapter| match &adapter.relation {
+            Relation::Incompatible(reason) => Some(reason.clone()),
+            Relation::Mapped { .. } => None,
+        }),
+        new_keys: listed.terms.new_keys,
+        records: pinned.records,
+        last_expires_at_ms: pinned.last_expires_at_ms,
+    })
+}
+
+/// List the uploaded plugins.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct ListPlugins {}
+
+command!(ListPlugins: Read "/plugins" -> Vec<PluginInfo>, |_, service, _| Ok(service.store.plugins().await?));
+
+/// This host's executions, replays and conflicts in the last half hour.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListActivity {}
+
+command!(ListActivity: Read "/activity" -> Vec<Sample>, |_, service, _| Ok(service.metrics.samples()));
+
+/// List who changed what, newest first.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct ListAudit {
+    /// Only entries with a lower id
+    #[arg(long)]
+    pub before: Option<i64>,
+    /// At most this many, up to 1000 [default: 100]
+    #[arg(long)]
+    pub limit: Option<u16>,
+}
+
+command!(ListAudit: Read "/audit" -> Vec<AuditEntry>, |ListAudit { before, limit }, service, _| {
+    Ok(service.store.audit_entries(before.unwrap_or(i64::MAX), page_size(limit)).await?)
+});
+
+pub fn page_size(limit: Option<u16>) -> i64 {
+    limit.unwrap_or(100).clamp(1, 1000).into()
+}
+
+/// The OpenAPI document for one major of the user's own API.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct DescribeApi {
+    pub major: u64,
+}
+
+command!(DescribeApi: Read "/api/openapi.json" -> Value, |DescribeApi { major }, service, _| {
+    let catalogue = service.current_catalogue().await?;
+    let operations = catalogue.operations.values().map(|served| &served.operation);
+    let readers = operations.filter_map(|operation| Some(&*operation.releases[operation.lineage.reader(major)?].release));
+    crate::release::openapi::describe(major, readers)
+});

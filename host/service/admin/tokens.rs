@@ -1,0 +1,58 @@
+//! Creating, listing and revoking tokens.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::command;
+use super::lifecycle::Changed;
+use crate::protocol::{Code, Digest, Problem, Scope};
+use crate::store::{Audit, Role, Token};
+
+/// Create a token. It is shown this once, since only its hash is stored.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateToken {
+    pub role: Role,
+    /// A client's scope, or else who will hold the token.
+    pub name: Scope,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CreatedToken {
+    pub id: String,
+    pub token: String,
+}
+
+pub fn new_token() -> String {
+    format!("ch_{}", hex::encode(rand::random::<[u8; 24]>()))
+}
+
+command!(CreateToken: Change "/tokens/create" -> CreatedToken, |CreateToken { role, name }, service, actor| {
+    let (id, token) = (format!("tok_{}", hex::encode(rand::random::<[u8; 6]>())), new_token());
+    let audit = Audit::new(actor, "create token", format!("{id} ({} {name})", role.name()));
+    service.store.add_token(&id, &Digest::of(&token), role, name.as_str(), &audit).await?;
+    Ok(CreatedToken { id, token })
+});
+
+/// List tokens, without their secrets.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+pub struct ListTokens {}
+
+command!(ListTokens: Read "/tokens" -> Vec<Token>, |_, service, _| Ok(service.store.tokens().await?));
+
+/// Revoke a token on every host at once.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct RevokeToken {
+    /// The token's id, or the token itself
+    pub token: String,
+}
+
+command!(RevokeToken: Change "/tokens/revoke" -> Changed, |RevokeToken { token }, service, actor| {
+    let id = service.store.find_token(&Digest::of(&token)).await?.map_or(token, |found| found.id);
+    if !service.store.revoke_token(&id, &Audit::new(actor, "revoke token", &id)).await? {
+        return Err(Problem::new(Code::NotFound, "there is no such token; `canonhost token list` shows their ids"));
+    }
+    service.current_catalogue().await?;
+    Ok(Changed { changed: true })
+});

@@ -1,0 +1,97 @@
+//! Chooses where a request's plugins run. Most finish in microseconds, on the thread that has the request. Any that
+//! do not are started again on threads of their own, so that a slow plugin stalls no other request.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Service;
+use super::catalogue::Served;
+use crate::protocol::{Code, Problem, RecordKey};
+use crate::queue::FairQueue;
+use crate::release::{PluginError, Reading, Sent};
+use crate::sandbox::{CallError, Meter};
+
+const MAX_HURRIED_BODY_BYTES: usize = 8 << 10;
+
+/// An operation that needs patience for a body this small is slow by nature.
+const SMALL_BODY_BYTES: usize = 1 << 10;
+/// Fuel does not count the time that a schema takes.
+const MAX_HURRIED_TIME: Duration = Duration::from_millis(50);
+const SLOW_FOR: Duration = Duration::from_secs(1);
+
+type Task = Box<dyn FnOnce() + Send>;
+
+pub struct PatientPool(Arc<FairQueue<Task, ()>>);
+
+impl PatientPool {
+    pub fn start(lanes: usize) -> Self {
+        let queue = FairQueue::<Task, ()>::new((lanes - 1).max(1));
+        for queue in vec![queue.clone(); lanes] {
+            tokio::spawn(async move {
+                while let Some((jobs, _turn)) = queue.take(1, |_, _| false).await {
+                    for job in jobs {
+                        _ = tokio::task::spawn_blocking(job.task).await;
+                        _ = job.reply.send(());
+                    }
+                }
+            });
+        }
+        Self(queue)
+    }
+}
+
+impl Drop for PatientPool {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl From<PluginError> for Problem {
+    fn from(error: PluginError) -> Self {
+        match error {
+            PluginError::Call(_, CallError::Busy) => Self::unavailable(error),
+            _ => Self::new(
+                Code::PluginFailed,
+                "A plugin failed, and this attempt stored nothing. Retry with the same key.",
+            )
+            .because(error),
+        }
+    }
+}
+
+impl Service {
+    /// `decide` has no effects, so it may be run twice.
+    pub(super) async fn interpret<T: Send + 'static>(
+        &self,
+        served: &Served,
+        key: &RecordKey,
+        sent: &Arc<Sent>,
+        decide: impl Fn(&mut Reading<'_>) -> Result<T, PluginError> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (max_depth, started) = (usize::from(self.settings.max_depth), Instant::now());
+        let is_slow = served.slow_until.lock().is_some_and(|until| started < until);
+        if !is_slow && sent.size_bytes() <= MAX_HURRIED_BODY_BYTES {
+            let mut reading = Reading { operation: &served.operation, sent, max_depth, meter: Meter::hurried() };
+            let decision = decide(&mut reading);
+            self.metrics.count_fuel(&key.operation, reading.meter.fuel);
+            let needs_patience = matches!(decision, Err(PluginError::Call(_, CallError::NeedsPatience)));
+            if (needs_patience && sent.size_bytes() <= SMALL_BODY_BYTES) || started.elapsed() > MAX_HURRIED_TIME {
+                *served.slow_until.lock() = Some(Instant::now() + SLOW_FOR);
+            }
+            if !needs_patience {
+                return Ok(decision?);
+            }
+        }
+        let (operation, sent) = (served.operation.clone(), sent.clone());
+        let (reply, answer) = tokio::sync::oneshot::channel();
+        let task = Box::new(move || {
+            let mut reading = Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() };
+            _ = reply.send((decide(&mut reading), reading.meter.fuel));
+        });
+        let queue = &self.patient.0;
+        queue.submit(queue.party((&key.scope, &key.operation)), task).await.map_err(Problem::unavailable)?;
+        let (decision, fuel) = answer.await.map_err(Problem::unavailable)?;
+        self.metrics.count_fuel(&key.operation, fuel);
+        Ok(decision?)
+    }
+}

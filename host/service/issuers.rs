@@ -1,0 +1,188 @@
+//! Accepts JWTs from the issuers that the operator names.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use arc_swap::ArcSwapOption;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::delivery::{self, Endpoint};
+use crate::protocol::{Code, Problem, Scope};
+use crate::release::manifest::read_text;
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_KEY_SET_BYTES: usize = 1 << 20;
+const REFRESH_AFTER: Duration = Duration::from_secs(300);
+/// A withdrawn key is trusted no longer than this, even if the issuer cannot be reached.
+const DISCARD_AFTER: Duration = Duration::from_secs(3600);
+/// Tokens that name unknown keys cannot make the host fetch more often than this.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    issuer: Vec<Written>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    name: String,
+    issuer: String,
+    audience: String,
+    scope_claim: String,
+    jwks_url: Option<String>,
+    key_file: Option<PathBuf>,
+}
+
+struct Issuer {
+    written: Written,
+    keys: ArcSwapOption<KeySet>,
+    last_fetch: tokio::sync::Mutex<Option<Instant>>,
+}
+
+struct KeySet {
+    keys: Vec<(Option<String>, DecodingKey)>,
+    fetched: Instant,
+}
+
+pub struct Issuers(Vec<Issuer>);
+
+fn refuse(reason: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Unauthenticated, format!("This JWT is not accepted ({reason}). Send a valid one."))
+}
+
+impl Issuers {
+    pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self(Vec::new())) };
+        let file: File = toml::from_str(&read_text(path)?).with_context(|| path.display().to_string())?;
+        let mut issuers: Vec<Issuer> = Vec::new();
+        for written in file.issuer {
+            let name = &written.name;
+            // A scope is `name:claim`, so two issuers' scopes differ before the first colon.
+            ensure!(!name.is_empty() && !name.contains(':'), "the issuer name {name:?} is empty or holds a colon");
+            let is_repeated = issuers.iter().any(|it| it.written.name == *name || it.written.issuer == written.issuer);
+            ensure!(!is_repeated, "the issuer {name} repeats another's `name` or `issuer`");
+            let keys = match (&written.jwks_url, &written.key_file) {
+                (Some(url), None) => {
+                    let url = Endpoint::parse(url).map_err(anyhow::Error::msg).context("jwks_url")?;
+                    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default());
+                    ensure!(url.scheme() == "https" || is_local, "the `jwks_url` of {name} must be https");
+                    None
+                }
+                (None, Some(file)) => Some(KeySet::from_file(&path.with_file_name("").join(file))?),
+                _ => bail!("the issuer {name} needs either `jwks_url` or `key_file`"),
+            };
+            issuers.push(Issuer { written, keys: ArcSwapOption::from_pointee(keys), last_fetch: Default::default() });
+        }
+        Ok(Self(issuers))
+    }
+
+    pub async fn scope_of(&self, token: &str) -> Result<Scope, Problem> {
+        let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("it is malformed or unsigned"))?;
+        if matches!(header.alg, Algorithm::HS256 | Algorithm::HS384 | Algorithm::HS512) {
+            return Err(refuse("it is not signed with a public-key algorithm"));
+        }
+        // Unverified, and used only to choose whose keys must verify it.
+        let payload = token.split('.').nth(1).and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
+        let claims = payload.and_then(|payload| canonhost_mapping::json::parse(&payload).ok()).unwrap_or_default();
+        let issuer = self.0.iter().find(|issuer| claims["iss"] == issuer.written.issuer);
+        let issuer = issuer.ok_or_else(|| refuse("its issuer is unknown"))?;
+
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_issuer(&[&issuer.written.issuer]);
+        validation.set_audience(&[&issuer.written.audience]);
+        (validation.validate_nbf, validation.leeway) = (true, 5);
+        // The library applies the leeway to expiry too, where it has no place.
+        validation.reject_tokens_expiring_in_less_than = validation.leeway;
+        let keys = issuer.keys_for(header.kid.as_deref()).await?;
+        let mut verdict = Err(refuse("its key is unknown"));
+        for key in keys.named(header.kid.as_deref()) {
+            verdict = verdict
+                .or_else(|_| jsonwebtoken::decode::<serde::de::IgnoredAny>(token, key, &validation).map_err(refuse));
+        }
+        verdict?;
+
+        let Written { name, scope_claim, .. } = &issuer.written;
+        let subject = match &claims[scope_claim] {
+            Value::String(text) if !text.is_empty() => text.clone(),
+            Value::Number(number) => number.to_string(),
+            _ => return Err(refuse(format!("it has no claim `{scope_claim}`"))),
+        };
+        format!("{name}:{subject}").try_into().map_err(refuse)
+    }
+}
+
+impl Issuer {
+    async fn keys_for(&self, id: Option<&str>) -> Result<Arc<KeySet>, Problem> {
+        let younger_than =
+            |age| self.keys.load_full().filter(|set| self.written.jwks_url.is_none() || set.fetched.elapsed() < age);
+        let fresh = || younger_than(REFRESH_AFTER).filter(|set| set.named(id).next().is_some());
+        if let Some(url) = self.written.jwks_url.as_ref().filter(|_| fresh().is_none()) {
+            let mut last_fetch = self.last_fetch.lock().await;
+            if fresh().is_none() && last_fetch.is_none_or(|at| at.elapsed() > MIN_FETCH_INTERVAL) {
+                match KeySet::fetch(url).await {
+                    Ok(set) => self.keys.store(Some(Arc::new(set))),
+                    Err(error) => {
+                        tracing::warn!(issuer = self.written.name, error, "the issuer's keys were not fetched")
+                    }
+                }
+                *last_fetch = Some(Instant::now());
+            }
+        }
+        younger_than(DISCARD_AFTER).ok_or_else(|| Problem::unavailable("the issuer's keys cannot be fetched"))
+    }
+}
+
+impl KeySet {
+    fn named(&self, wanted: Option<&str>) -> impl Iterator<Item = &DecodingKey> {
+        self.keys
+            .iter()
+            .filter(move |(id, _)| id.is_none() || wanted.is_none() || id.as_deref() == wanted)
+            .map(|(_, key)| key)
+    }
+
+    async fn fetch(url: &str) -> Result<Self, String> {
+        let response = delivery::client()?.get(url).timeout(FETCH_TIMEOUT).send().await;
+        let response = response.and_then(reqwest::Response::error_for_status).map_err(delivery::explain)?;
+        Self::from_jwks(&delivery::read_body(response, MAX_KEY_SET_BYTES).await?.ok_or("the key set is too large")?)
+    }
+
+    /// Passes over keys of kinds that cannot verify a signature here.
+    fn from_jwks(text: &[u8]) -> Result<Self, String> {
+        let set: Value = serde_json::from_slice(text).map_err(|error| error.to_string())?;
+        let key = |written: &Value| {
+            let jwk: Jwk = serde_json::from_value(written.clone()).ok()?;
+            let signs = jwk.common.public_key_use.as_ref().is_none_or(|usage| *usage == PublicKeyUse::Signature);
+            let key = DecodingKey::from_jwk(&jwk)
+                .ok()
+                .filter(|_| signs && !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)));
+            Some((jwk.common.key_id, key?))
+        };
+        let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter_map(key).collect();
+        if keys.is_empty() {
+            Err("it holds no public signing key".into())
+        } else {
+            Ok(Self { keys, fetched: Instant::now() })
+        }
+    }
+
+    fn from_file(path: &Path) -> anyhow::Result<Self> {
+        let text = read_text(path)?;
+        let pem = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+        match pem.iter().find_map(|read| read(text.as_bytes()).ok()) {
+            Some(key) => Ok(Self { keys: vec![(None, key)], fetched: Instant::now() }),
+            None => Self::from_jwks(text.as_bytes()).map_err(|reason| {
+                anyhow::anyhow!("{} is neither a PEM public key nor a JWKS: {reason}", path.display())
+            }),
+        }
+    }
+}
