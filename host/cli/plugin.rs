@@ -34,7 +34,7 @@ impl PluginCommand {
             Self::Run(run) => run.run(),
             Self::Test(test) => test.run(),
             Self::Upload { file } => {
-                let project = Project { plugins: vec![(file.clone(), read_component(&file)?)], drafts: Vec::new() };
+                let project = Project { plugins: vec![(file.clone(), read_component(&file)?)], ..Project::default() };
                 print_applied(&Client::new()?.send(request_of(project)).await?, false);
                 Ok(())
             }

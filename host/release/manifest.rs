@@ -19,7 +19,7 @@ use crate::sandbox::PluginId;
 
 pub const FILE_NAME: &str = "release.toml";
 const CASES_FILE_NAME: &str = "cases.json";
-const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// One release of an operation.
 #[derive(Deserialize, JsonSchema)]

@@ -8,10 +8,13 @@ use super::manifest::{self, FileError};
 
 pub const SQLITE_SETUP: &str = "setup.sqlite.sql";
 
+#[derive(Default)]
 pub struct Project {
     pub plugins: Vec<(PathBuf, Vec<u8>)>,
     /// Each operation's releases in ascending order.
     pub drafts: Vec<Draft>,
+    /// Each release's folder, by its operation and version.
+    pub folders: HashMap<String, PathBuf>,
 }
 
 impl Project {
@@ -41,7 +44,7 @@ impl Project {
             }
         }
         drafts.sort_by_cached_key(|draft| (draft.definition.operation.clone(), draft.definition.version.clone()));
-        Ok(Self { plugins, drafts })
+        Ok(Self { plugins, drafts, folders })
     }
 }
 

@@ -4,7 +4,9 @@ pub mod build;
 pub mod check;
 pub mod diff;
 pub mod draft;
+mod init;
 pub mod scaffold;
 pub mod trying;
+mod workbench;
 
-pub use self::draft::init;
+pub use self::init::init;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use canonhost_mapping::schema::{Kinds, NodeId, Place};
-use canonhost_mapping::{Entry, Operation, Pointer, Program, Segment};
+use canonhost_mapping::{Operation, Pointer, Program, Segment};
 use serde_json::Value;
 
 use super::shape::{Origin, Shape};
@@ -116,20 +116,15 @@ impl Findings {
 
 /// One side of a step.
 #[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub definition: &'a Definition,
-    pub schema: &'a RequestSchema,
+struct Side<'a> {
+    definition: &'a Definition,
+    schema: &'a RequestSchema,
 }
 
 pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
-    Ok(compare_sides(
-        Side { definition: &old.definition, schema: old.schema()? },
-        Side { definition: &new.definition, schema: new.schema()? },
-        new.entries.as_deref().unwrap_or_default(),
-    ))
-}
-
-pub fn compare_sides(old: Side<'_>, new: Side<'_>, entries: &[Entry]) -> Findings {
+    let entries = new.entries.as_deref().unwrap_or_default();
+    let old = Side { definition: &old.definition, schema: old.schema()? };
+    let new = Side { definition: &new.definition, schema: new.schema()? };
     let mut findings = Findings::default();
     let mut shape = Shape::of(old.schema.graph().root(), true);
     // No adapter ever sees a volatile value.
@@ -152,11 +147,11 @@ pub fn compare_sides(old: Side<'_>, new: Side<'_>, entries: &[Entry]) -> Finding
     }
     // After a faulty entry, the comparison would only report its echoes.
     if !findings.gaps.is_empty() {
-        return findings;
+        return Ok(findings);
     }
     let mut comparison = Comparison { new, findings, settled: HashSet::new(), enclosing: Vec::new() };
     comparison.shapes(&mut shape, &new.schema.graph().root(), &Pointer::default(), true);
-    comparison.findings
+    Ok(comparison.findings)
 }
 
 fn check_removal(

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
+pub use self::rules::is_reserved_header;
 pub use self::trial::example;
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
 use crate::protocol::State;
@@ -107,7 +108,12 @@ fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
 }
 
 /// Loads the release's plugins and has them prepare for it.
-pub fn configure(definition: Definition, parent: Option<&Release>, context: &Context<'_>) -> Result<Release, Refusal> {
+pub fn configure(
+    mut definition: Definition,
+    parent: Option<&Release>,
+    context: &Context<'_>,
+) -> Result<Release, Refusal> {
+    rules::normalize(&mut definition)?;
     let find = |id: &PluginId| {
         let plugin = context.plugins.get(id).cloned();
         let missing = || format!("the plugin {id} is unknown; upload it, or put it in the project's plugins folder");

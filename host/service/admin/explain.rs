@@ -177,6 +177,16 @@ fn differences(one: &Explanation, other: &Explanation) -> Option<Vec<String>> {
 }
 
 impl Service {
+    /// Whether a request would be taken if its key were new. It needs no token and no key.
+    pub async fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
+        let operation = self.catalogue.load().route(head.method, head.path())?.operation.clone();
+        let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
+        let sent = head.sent(&operation.releases[client].release.definition, SentBody::Whole(body))?;
+        let major = operation.lineage[client].version.major;
+        let plan = move |mut reading: Reading<'_>| new_key::plan(&reading.operation.lineage, major, &mut reading);
+        self.with_reading(operation, sent, plan).await??.map(drop)
+    }
+
     pub(super) async fn with_reading<T: Send + 'static>(
         &self,
         operation: Arc<Operation>,

@@ -63,7 +63,10 @@ impl Postgres {
             });
             match tokio::time::timeout(self.settings.effect_timeout, &mut running).await {
                 Ok(result) => result.map_err(StoreError::from),
-                Err(_) => within(CANCEL_GRACE, async { tokio::join!(self.cancel(batch), running).1 }).await,
+                Err(_) => match within(CANCEL_GRACE, async { tokio::join!(self.cancel(batch), running).1 }).await {
+                    Ok(Ok(_)) => Err(StoreError::new("the commit met a cancellation, so a standby may lack it")),
+                    result => result,
+                },
             }
         };
         let row = match lease.finish(result)? {

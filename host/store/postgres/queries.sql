@@ -31,7 +31,9 @@ select canonhost.record($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 
 
 -- :cancel
 -- Whoever holds the key's lock is running its effect. This finds that backend through a pooler too.
+-- A commit that waits for its standby is left alone: cancelling would let it succeed without the standby.
 select pg_cancel_backend(pid) from pg_locks
 where locktype = 'advisory' and granted and objsubid = 1
   and database = (select oid from pg_database where datname = current_database())
-  and (classid::bigint << 32 | objid::bigint) = canonhost.lock_id($1, $2, $3);
+  and (classid::bigint << 32 | objid::bigint) = canonhost.lock_id($1, $2, $3)
+  and pid not in (select pid from pg_stat_activity where wait_event = 'SyncRep');

@@ -44,9 +44,16 @@ impl Program {
         }
         for index in 0..operations.len() {
             let (done, later) = operations.split_at_mut(index + 1);
-            if let Operation::Move { from, droppable, .. } = &mut done[index] {
-                let parents = (from.split_at_holder().0.0.len() + 1..from.0.len()).rev();
-                *droppable = parents.take_while(|&length| !is_kept(&follow(later, from.prefix(length)))).count();
+            if let Operation::Move { from, to, droppable } = &mut done[index] {
+                // A parent must make way for a value that is moved into its place, whatever the target requires.
+                let makes_way = |parent: &Pointer| {
+                    parent.starts_with(to)
+                        || later.iter().any(|it| matches!(it, Operation::Move { to, .. } if to == parent))
+                };
+                let parents =
+                    (from.split_at_holder().0.0.len() + 1..from.0.len()).rev().map(|length| from.prefix(length));
+                *droppable =
+                    parents.take_while(|parent| makes_way(parent) || !is_kept(&follow(later, parent.clone()))).count();
             }
         }
         Self(operations)
