@@ -18,7 +18,8 @@ fn programs() -> Option<PathBuf> {
     let debian =
         Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let on_path = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
-    on_path.into_iter().chain(debian).find(|folder| folder.join("initdb").exists())
+    let initdb = on_path.into_iter().chain(debian).find_map(|folder| folder.join("initdb").canonicalize().ok())?;
+    initdb.parent().map(Path::to_owned)
 }
 
 /// A command that runs as the user who owns the clusters.

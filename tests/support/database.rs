@@ -117,3 +117,24 @@ impl Drop for Database {
         }
     }
 }
+
+/// A transaction that stays open until this is dropped.
+pub enum Held {
+    Sqlite(#[expect(dead_code, reason = "it is only kept open")] rusqlite::Connection),
+    Postgres(#[expect(dead_code, reason = "it is only kept open")] Box<PgConnection>),
+}
+
+impl Database {
+    pub fn hold(&self, sql: &str) -> Held {
+        if self.engine == Engine::Sqlite {
+            let connection = self.sqlite().unwrap();
+            connection.execute_batch(sql).unwrap();
+            return Held::Sqlite(connection);
+        }
+        RUNTIME.block_on(async {
+            let mut connection = PgConnection::connect(&self.url).await.unwrap();
+            connection.execute(AssertSqlSafe(sql)).await.unwrap();
+            Held::Postgres(connection.into())
+        })
+    }
+}
