@@ -1,4 +1,7 @@
 //! A bounded queue that serves its parties in turn, so that one party's flood delays only itself.
+//!
+//! Workers are tasks that start on the thread that brings work, and end when none is left. Waking another thread
+//! would cost more than all else that the queue does.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -7,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
+use tokio_util::task::TaskTracker;
 
 const MAX_WAITING: usize = 16_384;
 const MAX_WAITING_PER_PARTY: usize = 4_096;
@@ -18,63 +22,88 @@ const MAX_BACKLOG: Duration = Duration::from_secs(1);
 /// A job that has not started by now never will.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
+/// How far a batch looks down the line for more members.
+const MAX_PASSED_OVER: usize = 8;
+
 #[derive(Debug, thiserror::Error)]
 #[error("the host is past its capacity")]
 pub struct Overloaded;
 
-pub struct Job<T, R> {
-    pub task: T,
-    pub reply: oneshot::Sender<R>,
+pub trait Worker: Sized + Send + Sync + 'static {
+    type Task: Send;
+    type Reply: Send;
+
+    /// Whether a waiting task may join a batch. A batch never waits to fill.
+    fn joins(&self, _batch: &[Job<Self>], _task: &Self::Task) -> bool {
+        false
+    }
+
+    fn serve(&self, batch: Vec<Job<Self>>) -> impl Future<Output = ()> + Send;
 }
 
-struct Waiting<T, R> {
-    job: Job<T, R>,
+pub struct Job<W: Worker> {
+    pub task: W::Task,
+    pub reply: oneshot::Sender<W::Reply>,
+}
+
+struct Waiting<W: Worker> {
+    job: Job<W>,
     since: Instant,
     started: Arc<AtomicBool>,
 }
 
-struct Party<T, R> {
-    waiting: VecDeque<Waiting<T, R>>,
+struct Party<W: Worker> {
+    waiting: VecDeque<Waiting<W>>,
+    /// Those whose batch began with one of its jobs.
     workers: usize,
 }
 
-struct State<T, R> {
-    parties: HashMap<u64, Party<T, R>>,
+struct State<W: Worker> {
+    parties: HashMap<u64, Party<W>>,
     /// The parties that have jobs waiting.
     turns: VecDeque<u64>,
     waiting: usize,
-    closed: bool,
+    workers: usize,
 }
 
-pub struct FairQueue<T, R> {
-    state: Mutex<State<T, R>>,
-    arrived: Notify,
+pub struct FairQueue<W: Worker> {
+    worker: W,
+    state: Mutex<State<W>>,
     hasher: RandomState,
+    max_workers: usize,
     max_workers_per_party: usize,
+    tasks: TaskTracker,
 }
 
-/// Counts a worker against the party that its batch began with, until it is dropped.
-pub struct Turn<'a, T, R>(&'a FairQueue<T, R>, u64);
+/// One worker's place in the counts, which it gives up however it ends.
+struct Shift<W: Worker> {
+    queue: Arc<FairQueue<W>>,
+    party: Option<u64>,
+    is_over: bool,
+}
 
-impl<T, R> FairQueue<T, R> {
-    pub fn new(max_workers_per_party: usize) -> Arc<Self> {
-        let state = State { parties: HashMap::new(), turns: VecDeque::new(), waiting: 0, closed: false };
-        Arc::new(Self {
-            state: Mutex::new(state),
-            arrived: Notify::new(),
-            hasher: RandomState::new(),
-            max_workers_per_party,
-        })
+impl<W: Worker> FairQueue<W> {
+    pub fn new(worker: W, max_workers: usize, max_workers_per_party: usize, tasks: TaskTracker) -> Arc<Self> {
+        let state = Mutex::new(State { parties: HashMap::new(), turns: VecDeque::new(), waiting: 0, workers: 0 });
+        Arc::new(Self { worker, state, hasher: RandomState::new(), max_workers, max_workers_per_party, tasks })
     }
 
     pub fn party(&self, name: impl Hash) -> u64 {
         self.hasher.hash_one(name)
     }
 
-    pub async fn submit(&self, party: u64, task: T) -> Result<R, Overloaded> {
+    /// A task that has started runs to its end even if the caller goes away.
+    pub async fn submit(self: &Arc<Self>, party: u64, task: W::Task) -> Result<W::Reply, Overloaded> {
         let (reply, mut answer) = oneshot::channel();
         let started = Arc::new(AtomicBool::new(false));
-        self.push(party, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })?;
+        if self.push(party, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
+            let mut shift = Shift { queue: self.clone(), party: None, is_over: false };
+            self.tasks.spawn(async move {
+                while let Some(batch) = shift.next_batch() {
+                    shift.queue.worker.serve(batch).await;
+                }
+            });
+        }
         match tokio::time::timeout(MAX_WAIT, &mut answer).await {
             Ok(answer) => answer.map_err(|_| Overloaded),
             Err(_) if started.load(Ordering::Relaxed) => answer.await.map_err(|_| Overloaded),
@@ -82,9 +111,10 @@ impl<T, R> FairQueue<T, R> {
         }
     }
 
-    fn push(&self, id: u64, job: Waiting<T, R>) -> Result<(), Overloaded> {
+    /// Says whether the caller is to start a worker.
+    fn push(&self, id: u64, job: Waiting<W>) -> Result<bool, Overloaded> {
         let state = &mut *self.state.lock();
-        if state.closed || state.waiting >= MAX_WAITING {
+        if state.waiting >= MAX_WAITING {
             return Err(Overloaded);
         }
         let party = state.parties.entry(id).or_insert_with(|| Party { waiting: VecDeque::new(), workers: 0 });
@@ -96,75 +126,70 @@ impl<T, R> FairQueue<T, R> {
         }
         party.waiting.push_back(job);
         state.waiting += 1;
-        self.arrived.notify_one();
-        Ok(())
-    }
-
-    /// Waits for one job, and adds those already waiting that `fit` with it. It never waits for more.
-    /// `None` once the queue is closed and has nothing for this worker.
-    pub async fn take(&self, most: usize, fit: impl Fn(&T, &T) -> bool) -> Option<(Vec<Job<T, R>>, Turn<'_, T, R>)> {
-        loop {
-            let mut arrived = std::pin::pin!(self.arrived.notified());
-            arrived.as_mut().enable();
-            {
-                let mut state = self.state.lock();
-                let (jobs, party) = state.take(most, self.max_workers_per_party, &fit);
-                if !jobs.is_empty() {
-                    return Some((jobs, Turn(self, party)));
-                } else if state.closed {
-                    return None;
-                }
-            }
-            arrived.await;
-        }
-    }
-
-    pub fn close(&self) {
-        self.state.lock().closed = true;
-        self.arrived.notify_waiters();
+        let has_room = state.workers < self.max_workers && party.workers < self.max_workers_per_party;
+        state.workers += usize::from(has_room);
+        Ok(has_room)
     }
 }
 
-impl<T, R> State<T, R> {
-    fn take(&mut self, most: usize, max_workers: usize, fit: impl Fn(&T, &T) -> bool) -> (Vec<Job<T, R>>, u64) {
-        let (mut jobs, mut leader, mut passed_over): (Vec<Job<T, R>>, _, _) = (Vec::new(), 0, 0);
-        while jobs.len() < most && passed_over < self.turns.len() {
-            let Some(id) = self.turns.pop_front() else { break };
-            let Some(party) = self.parties.get_mut(&id) else { continue };
-            let is_due = |next: &mut Waiting<T, R>| match jobs.first() {
-                None => party.workers < max_workers,
-                Some(first) => fit(&first.task, &next.job.task),
+impl<W: Worker> Shift<W> {
+    fn next_batch(&mut self) -> Option<Vec<Job<W>>> {
+        let (queue, mut batch, mut passed_over) = (&*self.queue, Vec::new(), 0);
+        let state = &mut *queue.state.lock();
+        state.release(self.party.take());
+        while passed_over < state.turns.len() && (batch.is_empty() || passed_over < MAX_PASSED_OVER) {
+            let Some(id) = state.turns.pop_front() else { break };
+            let Some(party) = state.parties.get_mut(&id) else { continue };
+            let is_due = |next: &mut Waiting<W>| match batch.as_slice() {
+                [] => party.workers < queue.max_workers_per_party,
+                batch => queue.worker.joins(batch, &next.job.task),
             };
-            passed_over += 1;
-            if let Some(next) = party.waiting.pop_front_if(is_due) {
-                (passed_over, self.waiting) = (0, self.waiting - 1);
-                // Nobody is waiting for the answer of a job that was given up.
-                if !next.job.reply.is_closed() {
-                    next.started.store(true, Ordering::Relaxed);
-                    if jobs.is_empty() {
-                        (leader, party.workers) = (id, party.workers + 1);
-                    }
-                    jobs.push(next.job);
+            let Some(next) = party.waiting.pop_front_if(is_due) else {
+                state.turns.push_back(id);
+                passed_over += 1;
+                continue;
+            };
+            // Those that were passed over keep their place in line.
+            state.turns.rotate_right(std::mem::take(&mut passed_over));
+            state.waiting -= 1;
+            if !next.job.reply.is_closed() {
+                next.started.store(true, Ordering::Relaxed);
+                if batch.is_empty() {
+                    (self.party, party.workers) = (Some(id), party.workers + 1);
                 }
+                batch.push(next.job);
             }
             if !party.waiting.is_empty() {
-                self.turns.push_back(id);
+                state.turns.push_back(id);
             } else if party.workers == 0 {
+                state.parties.remove(&id);
+            }
+        }
+        state.turns.rotate_right(passed_over);
+        // Under the same lock, so that a job that arrives now starts a worker of its own.
+        self.is_over = batch.is_empty();
+        state.workers -= usize::from(self.is_over);
+        (!self.is_over).then_some(batch)
+    }
+}
+
+impl<W: Worker> State<W> {
+    fn release(&mut self, id: Option<u64>) {
+        if let Some((id, party)) = id.and_then(|id| Some((id, self.parties.get_mut(&id)?))) {
+            party.workers -= 1;
+            if party.workers == 0 && party.waiting.is_empty() {
                 self.parties.remove(&id);
             }
         }
-        (jobs, leader)
     }
 }
 
-impl<T, R> Drop for Turn<'_, T, R> {
+impl<W: Worker> Drop for Shift<W> {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        if let Some(party) = state.parties.get_mut(&self.1) {
-            party.workers -= 1;
-            if party.workers == 0 && party.waiting.is_empty() {
-                state.parties.remove(&self.1);
-            }
+        if !self.is_over {
+            let mut state = self.queue.state.lock();
+            state.release(self.party);
+            state.workers -= 1;
         }
     }
 }

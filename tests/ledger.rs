@@ -244,7 +244,9 @@ fn sql_that_cannot_work_is_refused_at_publish(world: World) {
 
 fn quotes_and_comments_do_not_split_a_statement(world: World) {
     let quoted = world.database.either("'it; {name}'", "$q$it; {name}$q$");
-    let effect = format!("select 'it''s; commit'; -- ; commit\n/* ; end */ select 200 as status, {{object}}('a;b', {quoted}) as body -- done");
+    let effect = format!(
+        "select 'it''s; commit'; -- ; commit\n/* ; end */ select 200 as status, {{object}}('a;b', {quoted}) as body -- done"
+    );
     world.release(first().effect(&effect));
     assert_eq!(world.pay(TEN).gets("executed").json(), json!({ "a;b": "it; {name}" }));
 }

@@ -4,10 +4,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio_util::task::TaskTracker;
+
 use super::Service;
 use super::catalogue::Served;
 use crate::protocol::{Code, Problem, RecordKey};
-use crate::queue::FairQueue;
+use crate::queue::{FairQueue, Job, Worker};
 use crate::release::{PluginError, Reading, Sent};
 use crate::sandbox::{CallError, Meter};
 
@@ -19,30 +21,24 @@ const SMALL_BODY_BYTES: usize = 1 << 10;
 const MAX_HURRIED_TIME: Duration = Duration::from_millis(50);
 const SLOW_FOR: Duration = Duration::from_secs(1);
 
-type Task = Box<dyn FnOnce() + Send>;
+/// Runs each task on a thread that may block.
+pub struct Patient;
 
-pub struct PatientPool(Arc<FairQueue<Task, ()>>);
-
-impl PatientPool {
-    pub fn start(lanes: usize) -> Self {
-        let queue = FairQueue::<Task, ()>::new((lanes - 1).max(1));
-        for queue in vec![queue.clone(); lanes] {
-            tokio::spawn(async move {
-                while let Some((jobs, _turn)) = queue.take(1, |_, _| false).await {
-                    for job in jobs {
-                        _ = tokio::task::spawn_blocking(job.task).await;
-                        _ = job.reply.send(());
-                    }
-                }
-            });
-        }
-        Self(queue)
+impl Patient {
+    pub fn pool(threads: usize) -> Arc<FairQueue<Self>> {
+        FairQueue::new(Self, threads, (threads - 1).max(1), TaskTracker::new())
     }
 }
 
-impl Drop for PatientPool {
-    fn drop(&mut self) {
-        self.0.close();
+impl Worker for Patient {
+    type Task = Box<dyn FnOnce() + Send>;
+    type Reply = ();
+
+    async fn serve(&self, batch: Vec<Job<Self>>) {
+        for job in batch {
+            _ = tokio::task::spawn_blocking(job.task).await;
+            _ = job.reply.send(());
+        }
     }
 }
 
@@ -88,7 +84,7 @@ impl Service {
             let mut reading = Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() };
             _ = reply.send((decide(&mut reading), reading.meter.fuel));
         });
-        let queue = &self.patient.0;
+        let queue = &self.patient;
         queue.submit(queue.party((&key.scope, &key.operation)), task).await.map_err(Problem::unavailable)?;
         let (decision, fuel) = answer.await.map_err(Problem::unavailable)?;
         self.metrics.count_fuel(&key.operation, fuel);

@@ -88,7 +88,7 @@ pub struct Service {
     administering: tokio::sync::Mutex<()>,
     recent: keys::RecentKeys,
     in_flight: keys::KeysInFlight,
-    patient: interpretation::PatientPool,
+    patient: Arc<crate::queue::FairQueue<interpretation::Patient>>,
     signer: tickets::Signer,
     host_id: String,
     is_ready: AtomicBool,
@@ -116,7 +116,7 @@ impl Service {
             administering: tokio::sync::Mutex::default(),
             recent: keys::RecentKeys::new(),
             in_flight: keys::KeysInFlight::default(),
-            patient: interpretation::PatientPool::start(patient_lanes),
+            patient: interpretation::Patient::pool(patient_lanes),
             signer: tickets::Signer::default(),
             host_id: format!("host_{}", hex::encode(rand::random::<[u8; 6]>())),
             is_ready: AtomicBool::new(false),
@@ -148,6 +148,7 @@ impl Service {
     /// Waits for the calls and transactions that are under way.
     pub async fn finish_shutdown(&self) {
         self.stop.cancel();
+        self.store.drain().await;
         self.tasks.close();
         self.tasks.wait().await;
         self.store.drain().await;

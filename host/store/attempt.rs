@@ -176,5 +176,6 @@ impl Store {
     /// Waits for the transactions that are under way.
     pub async fn drain(&self) {
         self.lanes.drain().await;
+        self.engine.close_idle();
     }
 }

@@ -1,4 +1,4 @@
-//! The tasks that carry requests' work to the database. A reset connection drops its handler, so no transaction
+//! The queues that carry requests' work to the database. A reset connection drops its handler, so no transaction
 //! runs in a handler's own task.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::attempt::Answer;
 use super::sql::Row;
 use super::{Attempt, Dialect, Engine, Result, Settings, StoreError};
 use crate::protocol::RecordKey;
-use crate::queue::{FairQueue, Job};
+use crate::queue::{FairQueue, Job, Worker};
 
 pub const LOOK_UP_LANES: usize = 2;
 const MAX_LOOK_UP_BATCH: usize = 128;
@@ -23,47 +23,46 @@ const MAX_SHARED_BATCH: usize = 64;
 const MAX_SHARED_TIME: Duration = Duration::from_millis(250);
 const PAUSE_IN_SHARING: Duration = Duration::from_secs(2);
 
-type Attempts = FairQueue<Arc<Attempt>, Result<Answer>>;
-
 pub struct Lanes {
-    alone: Arc<Attempts>,
-    shared: Arc<Attempts>,
-    look_ups: Arc<FairQueue<RecordKey, Result<Row>>>,
+    alone: Arc<FairQueue<Attempts>>,
+    shared: Arc<FairQueue<Attempts>>,
+    look_ups: Arc<FairQueue<LookUps>>,
     dialect: Dialect,
     tasks: TaskTracker,
 }
 
+struct Attempts {
+    engine: Arc<dyn Engine>,
+    sharing: Sharing,
+    tasks: TaskTracker,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sharing {
+    Never,
+    /// Among attempts at one effect, for as long as that goes well.
+    WhereAllowed,
+    Always,
+}
+
+struct LookUps(Arc<dyn Engine>);
+
 impl Lanes {
-    pub fn start(engine: &Arc<dyn Engine>, dialect: Dialect, settings: &Settings) -> Self {
-        let (alone_lanes, shared_lanes) = match dialect {
-            Dialect::Sqlite => (1, 1),
-            Dialect::Postgres => (usize::from(settings.connections), SHARED_LANES),
+    pub fn new(engine: &Arc<dyn Engine>, dialect: Dialect, settings: &Settings) -> Self {
+        let (alone, shared, sharing) = match dialect {
+            Dialect::Sqlite => (1, 1, Sharing::Always),
+            Dialect::Postgres => (usize::from(settings.connections), SHARED_LANES, Sharing::WhereAllowed),
         };
-        let lanes = Self {
+        let tasks = TaskTracker::new();
+        let attempts = |sharing| Attempts { engine: engine.clone(), sharing, tasks: tasks.clone() };
+        Self {
             // Some connections are always left for everyone else.
-            alone: FairQueue::new((alone_lanes * 3 / 4).max(1)),
-            shared: FairQueue::new(shared_lanes),
-            look_ups: FairQueue::new(LOOK_UP_LANES),
+            alone: FairQueue::new(attempts(Sharing::Never), alone, (alone * 3 / 4).max(1), tasks.clone()),
+            shared: FairQueue::new(attempts(sharing), shared, shared, tasks.clone()),
+            look_ups: FairQueue::new(LookUps(engine.clone()), LOOK_UP_LANES, LOOK_UP_LANES, tasks.clone()),
             dialect,
-            tasks: TaskTracker::new(),
-        };
-        for _ in 0..alone_lanes {
-            lanes.tasks.spawn(run_together(engine.clone(), lanes.alone.clone(), 1));
+            tasks,
         }
-        for _ in 0..shared_lanes {
-            match dialect {
-                Dialect::Sqlite => {
-                    lanes.tasks.spawn(run_together(engine.clone(), lanes.shared.clone(), MAX_SHARED_BATCH))
-                }
-                Dialect::Postgres => {
-                    lanes.tasks.spawn(run_shared(engine.clone(), lanes.shared.clone(), lanes.tasks.clone()))
-                }
-            };
-        }
-        for _ in 0..LOOK_UP_LANES {
-            lanes.tasks.spawn(run_look_ups(engine.clone(), lanes.look_ups.clone()));
-        }
-        lanes
     }
 
     pub async fn attempt(&self, attempt: Arc<Attempt>, may_share: bool) -> Result<Answer> {
@@ -78,21 +77,8 @@ impl Lanes {
     }
 
     pub async fn drain(&self) {
-        self.close();
-        self.tasks.wait().await;
-    }
-
-    fn close(&self) {
-        self.alone.close();
-        self.shared.close();
-        self.look_ups.close();
         self.tasks.close();
-    }
-}
-
-impl Drop for Lanes {
-    fn drop(&mut self) {
-        self.close();
+        self.tasks.wait().await;
     }
 }
 
@@ -101,48 +87,67 @@ fn is_sharing(attempt: &Attempt) -> bool {
     attempt.program().is_some_and(|program| program.may_share && !is_paused(*program.alone_until.lock()))
 }
 
-async fn serve<T: Clone, R, F: Future<Output = Result<Vec<R>>>>(
-    jobs: Vec<Job<T, Result<R>>>,
-    run: impl FnOnce(Vec<T>) -> F,
-) {
-    match run(jobs.iter().map(|job| job.task.clone()).collect()).await {
-        Ok(answers) => jobs.into_iter().zip(answers).for_each(|(job, answer)| _ = job.reply.send(Ok(answer))),
-        Err(error) => jobs.into_iter().for_each(|job| _ = job.reply.send(Err(error.clone()))),
-    }
-}
-
-async fn run_together(engine: Arc<dyn Engine>, queue: Arc<Attempts>, most: usize) {
-    while let Some((jobs, _turn)) = queue.take(most, |_, _| true).await {
-        serve(jobs, |batch| engine.attempt(batch)).await;
-    }
-}
-
-async fn run_look_ups(engine: Arc<dyn Engine>, queue: Arc<FairQueue<RecordKey, Result<Row>>>) {
-    while let Some((jobs, _turn)) = queue.take(MAX_LOOK_UP_BATCH, |_, _| true).await {
-        serve(jobs, |keys| engine.look_up(keys)).await;
-    }
-}
-
-async fn run_shared(engine: Arc<dyn Engine>, queue: Arc<Attempts>, tasks: TaskTracker) {
-    let is_alike = |one: &Arc<Attempt>, other: &Arc<Attempt>| {
-        one.generation == other.generation && one.program().map(Arc::as_ptr) == other.program().map(Arc::as_ptr)
-    };
-    while let Some((jobs, _turn)) = queue.take(MAX_SHARED_BATCH, is_alike).await {
-        let (first, engine) = (jobs[0].task.clone(), engine.clone());
-        if !is_sharing(&first) {
-            jobs.into_iter().for_each(|job| _ = job.reply.send(Ok(Answer::RunAlone)));
-            continue;
-        }
-        let mut batch = Box::pin(async move { serve(jobs, |batch| engine.attempt(batch)).await });
-        if tokio::time::timeout(MAX_SHARED_TIME, &mut batch).await.is_err() {
-            pause_sharing(&first);
-            tasks.spawn(batch);
-        }
-    }
-}
-
 pub fn pause_sharing(attempt: &Attempt) {
     if let Some(program) = attempt.program() {
         *program.alone_until.lock() = Some(Instant::now() + PAUSE_IN_SHARING);
+    }
+}
+
+fn tasks_of<W: Worker<Task: Clone>>(batch: &[Job<W>]) -> Vec<W::Task> {
+    batch.iter().map(|job| job.task.clone()).collect()
+}
+
+fn reply<R, W: Worker<Reply = Result<R>>>(batch: Vec<Job<W>>, answers: Result<Vec<R>>) {
+    match answers {
+        Ok(answers) => batch.into_iter().zip(answers).for_each(|(job, answer)| _ = job.reply.send(Ok(answer))),
+        Err(error) => batch.into_iter().for_each(|job| _ = job.reply.send(Err(error.clone()))),
+    }
+}
+
+impl Worker for LookUps {
+    type Task = RecordKey;
+    type Reply = Result<Row>;
+
+    fn joins(&self, batch: &[Job<Self>], _: &RecordKey) -> bool {
+        batch.len() < MAX_LOOK_UP_BATCH
+    }
+
+    async fn serve(&self, batch: Vec<Job<Self>>) {
+        let rows = self.0.look_up(tasks_of(&batch)).await;
+        reply(batch, rows);
+    }
+}
+
+impl Worker for Attempts {
+    type Task = Arc<Attempt>;
+    type Reply = Result<Answer>;
+
+    fn joins(&self, batch: &[Job<Self>], next: &Arc<Attempt>) -> bool {
+        let kind = |attempt: &Attempt| (attempt.generation, attempt.program().map(Arc::as_ptr));
+        match self.sharing {
+            _ if batch.len() >= MAX_SHARED_BATCH => false,
+            Sharing::Never => false,
+            Sharing::WhereAllowed => kind(&batch[0].task) == kind(next),
+            Sharing::Always => true,
+        }
+    }
+
+    async fn serve(&self, batch: Vec<Job<Self>>) {
+        let (first, engine) = (batch[0].task.clone(), self.engine.clone());
+        if self.sharing == Sharing::WhereAllowed && !is_sharing(&first) {
+            return batch.into_iter().for_each(|job| _ = job.reply.send(Ok(Answer::RunAlone)));
+        }
+        let running = async move {
+            let answers = engine.attempt(tasks_of(&batch)).await;
+            reply(batch, answers);
+        };
+        if self.sharing != Sharing::WhereAllowed {
+            return running.await;
+        }
+        let mut running = Box::pin(running);
+        if tokio::time::timeout(MAX_SHARED_TIME, &mut running).await.is_err() {
+            pause_sharing(&first);
+            self.tasks.spawn(running);
+        }
     }
 }

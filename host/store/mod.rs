@@ -107,6 +107,9 @@ trait Engine: Send + Sync {
 
     async fn script(&self, sql: String) -> Result<()>;
 
+    /// Closes idle connections, some of which may belong to threads that have stopped.
+    fn close_idle(&self) {}
+
     /// Connections that are in use, and that are open.
     fn connections(&self) -> (usize, usize);
 }
@@ -128,7 +131,7 @@ impl Store {
             }
             _ => return Err(StoreError::new("the database URL must be sqlite://PATH or postgres://…")),
         };
-        Ok(Self { lanes: lanes::Lanes::start(&engine, dialect, settings), engine, dialect, settings: settings.clone() })
+        Ok(Self { lanes: lanes::Lanes::new(&engine, dialect, settings), engine, dialect, settings: settings.clone() })
     }
 
     /// Runs a user's own set-up SQL.

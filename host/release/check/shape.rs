@@ -172,9 +172,13 @@ impl<'s> Shape<'s> {
             Operation::Move { from, to, droppable } => {
                 let droppable = if from.is_parameter() { 0 } else { *droppable };
                 let ((holders, from), (_, to)) = (from.split_at_holder(), to.split_at_holder());
-                self.visit(&holders.0, &mut |holder| {
-                    let taken = holder.take(&from, droppable)?;
-                    holder.put(&to, taken)
+                let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
+                let shared = shared.min(from.len().saturating_sub(1)).min(to.len().saturating_sub(1));
+                // Whether the field is required counts from the parent that it stays in.
+                let parent = from[..shared].iter().fold(holders, |parent, key| parent.key(key));
+                self.visit(&parent.0, &mut |parent| {
+                    let taken = parent.take(&from[shared..], droppable)?;
+                    parent.put(&to[shared..], taken)
                 })
             }
             Operation::Custom { from, to } => {

@@ -11,12 +11,9 @@ as ${tag}$
 declare
   canonhost_obstacle text := canonhost.admit($8, $2, $9, $3);
   canonhost_row record;
-  canonhost_status bigint;
   canonhost_headers text;
   canonhost_body text;
-  canonhost_bytes bigint;
   canonhost_now bigint;
-  canonhost_checked boolean;
 begin
   if canonhost_obstacle is not null then
     return canonhost_obstacle;
@@ -24,20 +21,23 @@ begin
 
 {statements}
 
-  canonhost_status := canonhost_row.status;
   canonhost_body := coalesce({body}, '');
   canonhost_headers := {headers};
-  canonhost_bytes := octet_length(canonhost_body) + coalesce(octet_length(canonhost_headers), 0);
-  canonhost_checked := canonhost.check_outcome(canonhost_status, canonhost_bytes, $15) and canonhost.insist_on_durability();
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
+  end if;
   canonhost_now := canonhost.clock_ms();
   insert into canonhost.records (
     scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
     status, headers, body, created_at_ms, expires_at_ms
   ) values (
     $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost_now, canonhost_now + $14
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost_now, canonhost_now + $14
   );
-  return canonhost_status || E'\n' || coalesce(canonhost_headers, '') || E'\n' || canonhost_body;
+  return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
 end
 ${tag}$;
 

@@ -151,6 +151,10 @@ impl Engine for Postgres {
         lease.finish(done).map(drop)
     }
 
+    fn close_idle(&self) {
+        self.pool.close_idle();
+    }
+
     fn connections(&self) -> (usize, usize) {
         self.pool.counts()
     }

@@ -1,6 +1,7 @@
 //! Connections, kept without the round trips that sqlx's own pool spends on each use.
 
 use std::ops::{Deref, DerefMut};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -31,17 +32,23 @@ pub enum Purpose {
 pub struct Pool {
     options: PgConnectOptions,
     /// The most recently used is last.
-    idle: Mutex<Vec<(PgConnection, Instant)>>,
+    idle: Mutex<Vec<Idle>>,
     permits: [Semaphore; 3],
     capacity: usize,
-    /// A socket dies with the runtime that opened it, and an HTTP worker's stops before the store does.
-    runtime: tokio::runtime::Handle,
+}
+
+struct Idle {
+    connection: PgConnection,
+    /// The thread that opened it, whose runtime watches its socket.
+    home: ThreadId,
+    since: Instant,
 }
 
 /// A connection in use. It is closed unless it is handed back, since its state is then unknown.
 pub struct Lease<'a> {
     pool: &'a Pool,
     connection: PgConnection,
+    home: ThreadId,
     _permit: SemaphorePermit<'a>,
 }
 
@@ -50,8 +57,8 @@ pub async fn within<T, E: Into<StoreError>>(limit: Duration, work: impl Future<O
     tokio::time::timeout(limit, work).await.map_err(late)?.map_err(Into::into)
 }
 
-async fn connect(options: PgConnectOptions) -> Result<PgConnection> {
-    let mut connection = PgConnection::connect_with(&options).await?;
+async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
+    let mut connection = PgConnection::connect_with(options).await?;
     match first(run(&mut connection, query!("fitness")).await?)? {
         (true, _) => Err(StoreError::new("the database is a replica, which may lack records; use the primary")),
         (_, false) => Err(StoreError::new("the database's encoding must be UTF8")),
@@ -66,13 +73,7 @@ impl Pool {
         let options =
             if options.get_application_name().is_none() { options.application_name("canonhost") } else { options };
         let sizes = [attempts, LOOK_UP_LANES, ADMIN_CONNECTIONS];
-        Self {
-            options,
-            idle: Mutex::default(),
-            permits: sizes.map(Semaphore::new),
-            capacity: sizes.iter().sum(),
-            runtime: tokio::runtime::Handle::current(),
-        }
+        Self { options, idle: Mutex::default(), permits: sizes.map(Semaphore::new), capacity: sizes.iter().sum() }
     }
 
     pub async fn lease(&self, purpose: Purpose) -> Result<Lease<'_>> {
@@ -81,24 +82,34 @@ impl Pool {
             Ok(permit) => permit,
             Err(_) => within(LEASE_TIMEOUT, async { permits.acquire().await.map_err(StoreError::new) }).await?,
         };
+        let here = thread::current().id();
         let idle = {
             let mut idle = self.idle.lock();
-            let forgotten = idle.partition_point(|(_, since)| since.elapsed() > MAX_IDLE);
+            let forgotten = idle.partition_point(|idle| idle.since.elapsed() > MAX_IDLE);
             idle.drain(..forgotten);
-            idle.pop()
+            // This thread's own connections answer without waking another, so it opens some while there is room.
+            let is_own = |idle: &Idle| idle.home == here || matches!(purpose, Purpose::Admin);
+            let is_full = self.in_use() + idle.len() > self.capacity;
+            let position = idle.iter().rposition(is_own).or((is_full && !idle.is_empty()).then_some(0));
+            position.map(|position| idle.remove(position))
         };
-        let connection = match idle {
-            Some((connection, _)) => connection,
-            None => {
-                let connecting = within(CONNECT_TIMEOUT, connect(self.options.clone()));
-                self.runtime.spawn(connecting).await.map_err(StoreError::new)??
-            }
+        let (connection, home) = match idle {
+            Some(Idle { connection, home, .. }) => (connection, home),
+            None => (within(CONNECT_TIMEOUT, connect(&self.options)).await?, here),
         };
-        Ok(Lease { pool: self, connection, _permit: permit })
+        Ok(Lease { pool: self, connection, home, _permit: permit })
+    }
+
+    fn in_use(&self) -> usize {
+        self.capacity - self.permits.iter().map(Semaphore::available_permits).sum::<usize>()
+    }
+
+    pub fn close_idle(&self) {
+        self.idle.lock().clear();
     }
 
     pub fn counts(&self) -> (usize, usize) {
-        let in_use = self.capacity - self.permits.iter().map(Semaphore::available_permits).sum::<usize>();
+        let in_use = self.in_use();
         (in_use, in_use + self.idle.lock().len())
     }
 }
@@ -108,7 +119,7 @@ impl Lease<'_> {
     pub fn finish<T>(self, result: Result<T>) -> Result<T> {
         let mut idle = self.pool.idle.lock();
         match result {
-            Ok(_) => idle.push((self.connection, Instant::now())),
+            Ok(_) => idle.push(Idle { connection: self.connection, home: self.home, since: Instant::now() }),
             Err(_) => idle.clear(),
         }
         result
