@@ -52,8 +52,11 @@ impl Outbox {
             let (this, subscriber, stop) = (self.clone(), subscriber.clone(), stop.clone());
             self.tasks.spawn(async move {
                 while !stop.is_cancelled() {
-                    let pause =
-                        if worker == 0 { this.fan_out(&subscriber).await } else { this.deliver(&subscriber).await };
+                    let pause = if worker == 0 {
+                        this.fan_out(&subscriber).await
+                    } else {
+                        this.deliver(&subscriber.name).await
+                    };
                     let pause = pause.unwrap_or_else(|error| {
                         tracing::warn!(subscriber = subscriber.name, %error, "the outbox waits for the database");
                         PAUSE_AFTER_FAILURE
@@ -74,8 +77,10 @@ impl Outbox {
     }
 
     /// Gives the pause before the next round.
-    async fn deliver(&self, subscriber: &Subscriber) -> Result<Duration, StoreError> {
-        let deliveries = self.store.take_deliveries(&subscriber.name, DELIVERY_BATCH, LEASE).await?;
+    async fn deliver(&self, name: &str) -> Result<Duration, StoreError> {
+        // Read for each batch, so that a new secret or URL holds as soon as its command returns.
+        let Some(subscriber) = &self.store.subscriber_with_work(name).await? else { return Ok(IDLE_POLL) };
+        let deliveries = self.store.take_deliveries(name, DELIVERY_BATCH, LEASE).await?;
         if deliveries.is_empty() {
             return Ok(IDLE_POLL);
         }

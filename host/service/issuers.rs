@@ -24,6 +24,8 @@ const REFRESH_AFTER: Duration = Duration::from_secs(300);
 const DISCARD_AFTER: Duration = Duration::from_secs(3600);
 /// Tokens that name unknown keys cannot make the host fetch more often than this.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
+/// An issuer's clock may be this far ahead, or its newest tokens would be refused.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -97,12 +99,11 @@ impl Issuers {
         let issuer = issuer.ok_or_else(|| refuse("its issuer is unknown"))?;
 
         let mut validation = Validation::new(header.alg);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.set_required_spec_claims(&["iss", "aud"]);
         validation.set_issuer(&[&issuer.written.issuer]);
         validation.set_audience(&[&issuer.written.audience]);
-        (validation.validate_nbf, validation.leeway) = (true, 5);
-        // The library applies the leeway to expiry too, where it has no place.
-        validation.reject_tokens_expiring_in_less_than = validation.leeway;
+        // The library has one leeway for both ends of a token's life, and cannot read a fraction of a second here.
+        validation.validate_exp = false;
         let keys = issuer.keys_for(header.kid.as_deref()).await?;
         let mut verdict = Err(refuse("its key is unknown"));
         for key in keys.named(header.kid.as_deref()) {
@@ -110,6 +111,7 @@ impl Issuers {
                 .or_else(|_| jsonwebtoken::decode::<serde::de::IgnoredAny>(token, key, &validation).map_err(refuse));
         }
         verdict?;
+        check_lifetime(&claims).map_err(refuse)?;
 
         let Written { name, scope_claim, .. } = &issuer.written;
         let subject = match &claims[scope_claim] {
@@ -121,13 +123,28 @@ impl Issuers {
     }
 }
 
+fn check_lifetime(claims: &Value) -> Result<(), &'static str> {
+    let now = jiff::Timestamp::now().as_duration().as_secs_f64();
+    if claims["exp"].as_f64().ok_or("it has no numeric claim `exp`")? <= now {
+        return Err("it has expired");
+    }
+    let has_begun = |start: &Value| start.as_f64().is_some_and(|start| start <= now + CLOCK_SKEW.as_secs_f64());
+    if claims.get("nbf").is_none_or(has_begun) { Ok(()) } else { Err("it is not valid yet") }
+}
+
 impl Issuer {
     async fn keys_for(&self, id: Option<&str>) -> Result<Arc<KeySet>, Problem> {
         let younger_than =
             |age| self.keys.load_full().filter(|set| self.written.jwks_url.is_none() || set.fetched.elapsed() < age);
-        let fresh = || younger_than(REFRESH_AFTER).filter(|set| set.named(id).next().is_some());
+        let with_key = |age| younger_than(age).filter(|set| set.named(id).next().is_some());
+        let fresh = || with_key(REFRESH_AFTER);
         if let Some(url) = self.written.jwks_url.as_ref().filter(|_| fresh().is_none()) {
-            let mut last_fetch = self.last_fetch.lock().await;
+            let mut last_fetch = match (self.last_fetch.try_lock(), with_key(DISCARD_AFTER)) {
+                (Ok(turn), _) => turn,
+                // An issuer that hangs holds up only the request that is fetching.
+                (Err(_), Some(usable)) => return Ok(usable),
+                (Err(_), None) => self.last_fetch.lock().await,
+            };
             if fresh().is_none() && last_fetch.is_none_or(|at| at.elapsed() > MIN_FETCH_INTERVAL) {
                 match KeySet::fetch(url).await {
                     Ok(set) => self.keys.store(Some(Arc::new(set))),
@@ -177,6 +194,7 @@ impl KeySet {
 
     fn from_file(path: &Path) -> anyhow::Result<Self> {
         let text = read_text(path)?;
+        ensure!(!text.contains("PRIVATE KEY-----"), "{} holds a private key; give the public one", path.display());
         let pem = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
         match pem.iter().find_map(|read| read(text.as_bytes()).ok()) {
             Some(key) => Ok(Self { keys: vec![(None, key)], fetched: Instant::now() }),

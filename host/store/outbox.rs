@@ -83,11 +83,13 @@ impl Store {
         Ok(ids.len())
     }
 
+    /// A subscriber as it is now, if any of its deliveries is due.
+    pub async fn subscriber_with_work(&self, name: &str) -> Result<Option<Subscriber>> {
+        self.read_one(query!("subscriber_with_work", name)).await
+    }
+
     /// Deliveries that are due. No other host takes them during the lease.
     pub async fn take_deliveries(&self, subscriber: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>> {
-        if self.read_one::<i64>(query!("any_due", subscriber)).await?.is_none() {
-            return Ok(Vec::new());
-        }
         self.write_returning([query!("take", subscriber, most as i64, lease)]).await
     }
 

@@ -32,8 +32,11 @@ order by m.id;
 -- :remove_waiting
 delete from canonhost_outbox where topic = $1 and id in (select value from canonhost.each($2));
 
--- :any_due
-select 1 from canonhost.deliveries where subscriber = $1 and due_at_ms <= canonhost.now_ms() order by due_at_ms limit 1;
+-- :subscriber_with_work
+select name, topic, url, secret, case when old_secret_until_ms > canonhost.now_ms() then old_secret end
+from canonhost.subscribers where name = $1 and (
+  select 1 from canonhost.deliveries where subscriber = $1 and due_at_ms <= canonhost.now_ms() order by due_at_ms limit 1
+) is not null;
 
 -- :take
 update canonhost.deliveries set due_at_ms = canonhost.now_ms() + $3, tries = tries + 1
