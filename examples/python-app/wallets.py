@@ -36,7 +36,7 @@ async def authenticate(bearer: Annotated[HTTPAuthorizationCredentials, Depends(H
 
 async def withdraw(db: Connection, work: Work) -> Outcome:
     body = work.request["body"]
-    values = {"customer": work.scope, "wallet": work.request["path"]["wallet"], "reference": None, **body}
+    values = {"reference": None, **body, "customer": work.scope, "wallet": work.request["path"]["wallet"]}
     inserted = await db.execute(
         """insert into withdrawals (customer, wallet, amount, reference)
            values (%(customer)s, %(wallet)s, %(amount)s, %(reference)s) returning id""",

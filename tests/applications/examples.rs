@@ -43,6 +43,7 @@ in_both_languages!(
     racing_duplicates_withdraw_once,
     rejection_is_rolled_back_and_recorded,
     application_that_dies_after_its_claim_leaves_the_key_free,
+    ticket_that_went_stale_is_replaced,
     request_reaches_the_host_as_it_was_sent,
     nothing_runs_without_the_host_or_for_an_unknown_release,
 );
@@ -169,6 +170,29 @@ fn application_that_dies_after_its_claim_leaves_the_key_free(mut bank: Bank) {
     bank.assert_withdrawals(0);
     request.gets("executed");
     request.gets("replayed");
+    bank.assert_withdrawals(1);
+}
+
+fn ticket_that_went_stale_is_replaced(bank: Bank) {
+    let (mut holder, request, database) = (bank.role.session(), bank.withdraw(WITHDRAWAL), &bank.world.database);
+    holder.run(LOCK_WALLETS);
+    let [first, rival] = [1, 2].map(|blocked| {
+        let request = request.clone();
+        let client = std::thread::spawn(move || request.send());
+        await_blocked(database, blocked);
+        client
+    });
+    for command in ["deactivate", "activate"] {
+        bank.world.host.cli(&format!("release {command} withdraw 2.0.0")).success();
+    }
+    database.script(
+        "select pg_terminate_backend(pid) from pg_stat_activity
+         where datname = current_database() and wait_event = 'transactionid' and query like 'update wallets%'",
+    );
+    assert_eq!(first.join().unwrap().status, 500);
+    holder.run("commit");
+    let executed = rival.join().unwrap();
+    assert_eq!((executed.status, executed.verdict().as_str()), (201, "executed"));
     bank.assert_withdrawals(1);
 }
 

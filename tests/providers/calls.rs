@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::server::{Act, CREATED, Server};
 use super::{DEDUPLICATES, PAYMENT, calling, front, openssl, retry_until_created, schema};
-use crate::support::World;
 use crate::support::project::{Spec, object};
+use crate::support::{Host, World};
 
 const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
@@ -45,12 +45,16 @@ fn provider_gets_the_canonical_request_and_only_the_declared_headers() {
 #[test]
 fn secret_is_never_stored_and_a_missing_one_stops_the_call() {
     let (mut world, provider) = (World::on_sqlite(), Server::start());
-    front(&world, &provider, "secret_headers = { X-Api-Key = \"PAYMENTS_SECRET\" }");
-    world.pay(PAYMENT).gets("unavailable");
-    assert!(world.host.log().contains("PAYMENTS_SECRET"));
+    let spec =
+        calling(Spec::new("1.0.0", &schema()), &provider.url, "secret_headers = { X-Api-Key = \"PAYMENTS_SECRET\" }");
+    world.publish(spec.clone()).refusal(&["PAYMENTS_SECRET"]);
+    let with_secret = Host::start_with(&world.database, &[("PAYMENTS_SECRET", "made-for-this-test")]);
+    let without_secret = std::mem::replace(&mut world.host, with_secret);
+    world.release(spec);
+    world.pay(PAYMENT).via(&without_secret).gets("unavailable");
+    assert!(without_secret.log().contains("PAYMENTS_SECRET"));
     assert_eq!((provider.calls().len(), world.database.count("canonhost.records")), (0, 0));
 
-    world.restart(&[("PAYMENTS_SECRET", "made-for-this-test")]);
     provider.script([Act::with_header(429, "retry-after: 3600")]);
     world.pay(PAYMENT).gets("unavailable");
     assert_eq!(provider.calls()[0].header("x-api-key"), Some("made-for-this-test"));
@@ -144,7 +148,7 @@ fn provider_is_called_over_tls_only_with_a_trusted_certificate() {
          -subj /CN=provider -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
     );
     let certificate = folder.join("certificate.pem");
-    let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let tls = rustls::ServerConfig::builder_with_provider(canonhost::api::tls::cryptography().into());
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(
         vec![CertificateDer::from_pem_file(&certificate).unwrap()],
         PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap(),

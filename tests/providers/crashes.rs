@@ -3,12 +3,14 @@
 use rustix::process::Signal;
 
 use super::server::{Act, CREATED, Server};
-use super::{DEDUPLICATES, PAYMENT, front, retry_until_created};
+use super::{DEDUPLICATES, PAYMENT, calling, front, retry_until_created, schema};
 use crate::on_both_engines;
+use crate::support::project::Spec;
 use crate::support::{World, eventually};
 
 on_both_engines!(
     call_that_a_dead_host_had_yet_to_make_is_made_once,
+    call_that_a_host_died_before_sending_waits_for_an_operator,
     call_that_a_host_died_in_is_never_repeated,
     call_that_a_host_died_in_is_repeated_while_the_provider_remembers_it,
     answer_that_a_host_died_before_storing_is_never_asked_for_again,
@@ -43,6 +45,25 @@ fn call_that_a_dead_host_had_yet_to_make_is_made_once(mut world: World) {
     world.restart(&[]);
     assert_eq!(world.pay(PAYMENT).gets("replayed").text(), CREATED);
     assert_eq!(provider.calls().len(), 2, "one that was turned away, and one that was executed");
+}
+
+fn call_that_a_host_died_before_sending_waits_for_an_operator(mut world: World) {
+    // It never answers the TLS handshake, so the record commits and no request is written.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    world.release(calling(Spec::new("1.0.0", &schema()), &format!("https://{}", silent.local_addr().unwrap()), ""));
+    let request = world.pay(PAYMENT);
+    let client = std::thread::spawn(move || request.try_send());
+    let _connection = silent.accept().unwrap();
+    world.restart(&[]);
+    assert!(client.join().unwrap().is_err());
+
+    let provider = Server::start();
+    front(&world, &provider, "");
+    end_leases(&world);
+    world.pay(PAYMENT).gets("needs-reconciliation");
+    world.host.cli("record resolve --scope alice pay k --never-executed").success();
+    world.pay(PAYMENT).gets("executed");
+    assert_eq!(provider.calls().len(), 1);
 }
 
 fn call_that_a_host_died_in_is_never_repeated(mut world: World) {

@@ -20,6 +20,11 @@ export class ExactNumber {
     return this.text;
   }
 
+  /** `JSON.stringify` can keep the digits only in a string. */
+  toJSON() {
+    return this.text;
+  }
+
   /** @returns {never} */
   valueOf() {
     throw new TypeError("arithmetic would round this number; do it in SQL, or with a decimal library");
@@ -53,8 +58,8 @@ export function parse(json) {
 export function stringify(document) {
   /** @type {ExactNumber[]} */
   const numbers = [];
-  const indexed = JSON.stringify(document, (_, value) => {
-    const isNumber = typeof value === "number" || typeof value === "bigint" || value instanceof ExactNumber;
+  const indexed = JSON.stringify(document, function (key, value) {
+    const isNumber = typeof value === "number" || typeof value === "bigint" || this[key] instanceof ExactNumber;
     return isNumber ? numbers.push(new ExactNumber(String(value))) - 1 : value;
   });
   return replaceNumbers(indexed, (index) => numbers[Number(index)].text);

@@ -81,7 +81,8 @@ export async function ask({ url, token }, request, body, scope) {
   outgoing.on("error", (error) => process.emitWarning(`canonhost did not answer: ${error.message}`));
   try {
     const [answer] = await once(outgoing.end(body), "response");
-    return { status: answer.statusCode, headers: without(answer.headers, OF_ONE_CONNECTION), body: await buffer(answer) };
+    const relayed = without(answer.headers, OF_ONE_CONNECTION);
+    return { status: answer.statusCode, headers: relayed, body: await buffer(answer) };
   } catch {
     return unavailable("The outcome is unknown.");
   }
