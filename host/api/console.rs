@@ -10,7 +10,32 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("console/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = &files!["index.html"];
+const FILES: &[(&str, &str)] = &files![
+    "index.html",
+    "icon.svg",
+    "base.css",
+    "parts.css",
+    "api.js",
+    "main.js",
+    "parts/chart.js",
+    "parts/dom.js",
+    "parts/format.js",
+    "parts/forms.js",
+    "parts/record-facts.js",
+    "parts/request.js",
+    "parts/tree.js",
+    "parts/widgets.js",
+    "views/audit.js",
+    "views/dead-letters.js",
+    "views/explain.js",
+    "views/overview.js",
+    "views/plugins.js",
+    "views/reconciliation.js",
+    "views/record.js",
+    "views/records.js",
+    "views/resolve.js",
+    "views/sign-in.js",
+];
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config.service(web::redirect("/", "console/")).service(web::redirect("/console", "console/"));
