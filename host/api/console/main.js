@@ -80,7 +80,7 @@ async function show(notice) {
   fill(main, content);
   main.ariaBusy = null;
   const title = main.querySelector("h1");
-  title?.parentElement?.after(html("div", { class: "feedback" }, notice));
+  title?.parentElement?.after(html("div", { class: "feedback", id: "notice" }, notice));
   document.title = `${title?.textContent} · canonhost`;
   const successor = [...main.querySelectorAll("[id]")].find((element) => element.id === focusedId);
   /** @type {HTMLElement | null} */ (successor ?? main.querySelector("[autofocus]") ?? title)?.focus();
@@ -104,6 +104,8 @@ if (keepsDigits) {
     void show();
   });
   session.addEventListener("expired", () => show(failure("The host no longer accepts your token. Sign in again.")));
+  // The note about the last change must not be taken for the result of the next.
+  main.addEventListener("submit", () => document.getElementById("notice")?.replaceChildren());
   addEventListener("hashchange", followAddress);
   void followAddress();
 } else {

@@ -30,6 +30,7 @@ task("a plugin is uploaded, and a refusal is shown", async (page) => {
   await notice(page, "status", "already has");
   await upload({ name: "core.wasm", mimeType: "application/wasm", buffer: Buffer.from("\0asm\x01\0\0\0") });
   await notice(page, "alert", "a core WebAssembly module, not a component");
+  assert.equal(await page.getByRole("status").count(), 0);
 });
 
 task("an imported record is pinned to a release", async (page) => {

@@ -19,6 +19,7 @@ task(
     await notice(page, "alert", READ_ONLY);
     await open(page, "Reconciliation");
     await link(page, marked("untouched")).click();
+    await page.getByRole("combobox").selectOption("1.0.0");
     await button(page, "Pin to this release").click();
     await notice(page, "alert", READ_ONLY);
     assert.deepEqual(await api(page, "/audit"), log);

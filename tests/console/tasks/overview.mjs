@@ -50,7 +50,7 @@ task("the chart counts answers, follows new ones, and is read by keyboard", asyn
   await tabTo(page, page.getByRole("group", { name: "arrow keys" }));
   for (let presses = 0; presses <= samples.length + 1; presses++) await page.keyboard.press("ArrowLeft");
   const [{ executed, replayed, conflicts }] = samples;
-  await page.getByText(/Up to \d\d:\d\d:\d\d UTC/).waitFor();
+  await page.getByText(/The bar up to \d\d:\d\d:\d\d UTC/).waitFor();
   assert.deepEqual(await totals(), [`Executions ${executed}`, `Replays ${replayed}`, `Conflicts ${conflicts}`]);
 });
 

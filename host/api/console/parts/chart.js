@@ -46,8 +46,8 @@ export function activityChart() {
       [1, 0.5, 0].map((ago) => html("span", {}, clock(samples[newest].at_ms - ago * slots() * SAMPLE_MS))),
     );
     const one = picked === null ? null : samples[newest - picked];
-    const period = one ? `Up to ${clock(one.at_ms)} UTC` : "In all";
-    fill(totals, sums(one ? [one] : samples), html("p", { class: "muted" }, `${period} · this host · 10 s to a bar`));
+    const period = one ? `The bar up to ${clock(one.at_ms)} UTC` : "This host, in bars of 10 seconds";
+    fill(totals, sums(one ? [one] : samples), html("p", { class: "muted" }, period));
   }
 
   /** @param {number | null} back */

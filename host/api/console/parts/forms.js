@@ -30,12 +30,12 @@ export const textarea = (label, name, attributes) =>
 /**
  * @param {string} label
  * @param {string} name
- * @param {string[]} values The empty one stands for any.
- * @param {string} [chosen]
+ * @param {string[]} values
+ * @param {{ chosen?: string, blank?: string, required?: boolean }} settings `blank` names a first option with no value.
  */
-export function select(label, name, values, chosen) {
-  const options = values.map((value) => html("option", { value, selected: value === chosen }, value || "any"));
-  return labelled(label, html("select", { name, required: !values.includes("") }, options));
+export function select(label, name, values, { chosen, blank, required }) {
+  const options = values.map((value) => html("option", { value, selected: value === chosen }, value));
+  return labelled(label, html("select", { name, required }, blank && html("option", { value: "" }, blank), options));
 }
 
 /** @param {Content[]} controls */
@@ -81,10 +81,10 @@ export function form(act, ...controls) {
  * @returns {Promise<boolean>}
  */
 export function confirmed(question, consequence, agreement, signal) {
+  const dialog = html("dialog", { "aria-label": question });
   const cancel = html("button", { autofocus: true, click: () => dialog.close() }, "Cancel");
   const agree = html("button", { class: "danger", click: () => dialog.close("agreed") }, agreement);
-  const buttons = html("div", { class: "actions" }, cancel, agree);
-  const dialog = html("dialog", { "aria-label": question }, html("h2", {}, question), consequence, buttons);
+  fill(dialog, html("h2", {}, question), consequence, html("div", { class: "actions" }, cancel, agree));
   document.body.append(dialog);
   dialog.showModal();
   signal.addEventListener("abort", () => dialog.close());

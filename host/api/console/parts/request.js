@@ -12,7 +12,7 @@ export const operationNames = async () => [...new Set((await get("releases")).ma
  */
 export const keyControls = (operations, given) => [
   input("Scope", "scope", { required: true, value: given.scope }),
-  select("Operation", "operation", operations, given.operation),
+  select("Operation", "operation", operations, { chosen: given.operation, required: true }),
   input("Key", "key", { required: true, value: given.key }),
 ];
 

@@ -4,9 +4,9 @@ import { fill, html, svg } from "./dom.js";
 import { counted, time } from "./format.js";
 import { badge, code, facts, muted, table } from "./widgets.js";
 
-const CARD_PX = { width: 196, height: 96 };
-const GAP_PX = { x: 150, y: 24 };
-const BEND_PX = 48;
+const CARD_PX = { width: 180, height: 92 };
+const GAP_PX = { x: 120, y: 24 };
+const BEND_PX = 36;
 const LABEL_LINE_PX = 15;
 const MAX_LABEL_LINES = 3;
 const ENTRY_KINDS = ["added", "removed", "moved", "values", "scaled", "retyped", "custom"];
@@ -28,9 +28,14 @@ export function releaseTree(releases) {
     fill(detail, describe(chosen));
   }
 
-  choose(releases.findLast(({ state }) => state === "active") ?? releases[releases.length - 1]);
+  const active = releases.findLast(({ state }) => state === "active");
+  const newest = places.find(({ release }) => release === active) ?? places[0];
+  choose(newest.release);
   const lines = svg("svg", { width, height, "aria-hidden": "true" }, places.map(edge));
-  return [html("div", { class: "canvas scrolls" }, html("div", { class: "tree" }, lines, cards)), detail];
+  const canvas = html("div", { class: "canvas scrolls" }, html("div", { class: "tree" }, lines, cards));
+  // A long history starts scrolled to the newest active release. The canvas has no width until it is in the page.
+  requestAnimationFrame(() => (canvas.scrollLeft = newest.x + CARD_PX.width + GAP_PX.x / 2 - canvas.clientWidth));
+  return [canvas, detail];
 }
 
 /**
@@ -110,7 +115,7 @@ function describe(release) {
     Adapter: release.adapter && code(release.adapter),
     Effect: `${release.effect}, revision ${release.revision}`,
     "Older clients": release.new_keys,
-    "Pinned until": release.last_expires_at_ms !== null && `${time(release.last_expires_at_ms)} UTC`,
+    "Last expiry": release.last_expires_at_ms !== null && `${time(release.last_expires_at_ms)} UTC`,
   });
   return [
     html("div", {}, html("h3", {}, `Release ${release.version}`), terms),

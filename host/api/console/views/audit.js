@@ -13,7 +13,7 @@ export async function audit({ query: { before } }) {
   const listing = table(entries.slice(0, PAGE_SIZE), "Nothing has been changed.", {
     "Time (UTC)": (entry) => html("time", {}, time(entry.at_ms)),
     Who: ({ actor }) => actor,
-    Action: ({ action }) => action,
+    Action: ({ action }) => html("span", { class: "unbroken" }, action),
     Subject: ({ subject }) => code(subject),
   });
   const older = entries.length > PAGE_SIZE ? href("audit", { before: entries[PAGE_SIZE - 1].id }) : null;

@@ -26,8 +26,8 @@ export async function records({ query, go }) {
   const narrow = form(
     (fields) => go(href("records", fields)),
     row(
-      select("Operation", "operation", ["", ...operations], operation),
-      select("State", "state", ["", ...STATES], state),
+      select("Operation", "operation", operations, { chosen: operation, blank: "any" }),
+      select("State", "state", STATES, { chosen: state, blank: "any" }),
       input("Since (UTC)", "since", { type: "datetime-local", value: since }),
       input("Before (UTC)", "until", { type: "datetime-local", value: until }),
       html("button", { id: "filter" }, "Filter"),

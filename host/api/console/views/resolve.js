@@ -41,22 +41,18 @@ const advice = (text) => html("p", { class: "muted" }, text);
  * @param {Release[]} releases
  * @param {Settle} settle
  */
-const nameRelease = (releases, settle) =>
-  panel(
+function nameRelease(releases, settle) {
+  const versions = releases.map(({ version }) => version);
+  const choice = select("Release", "release", versions, { blank: "Choose one", required: true });
+  return panel(
     "Name its release",
     advice("Say which release's algorithm made this digest. The record is pinned to it for good."),
     form(
       ({ release }) => settle({ release }, `it is pinned to ${release}.`),
-      row(
-        select(
-          "Release",
-          "release",
-          releases.map(({ version }) => version),
-        ),
-        submit("Pin to this release"),
-      ),
+      row(choice, submit("Pin to this release")),
     ),
   );
+}
 
 /** @param {Settle} settle */
 const vouch = (settle) =>
