@@ -200,10 +200,11 @@ fn a_record_replays_until_it_is_swept(mut world: World) {
     world.pay(TEN).gets("replayed");
 
     world.restart(&[("CANONHOST_SWEEP_INTERVAL", "10ms")]);
-    eventually("the key is new again", || match world.pay(TEN).send().verdict().as_str() {
+    let verdict = eventually("the key is new again", || match world.pay(TEN).send().verdict().as_str() {
         "replayed" => None,
-        verdict => Some(assert_eq!(verdict, "executed")),
+        verdict => Some(verdict.to_owned()),
     });
+    assert_eq!(verdict, "executed");
     world.pay(TEN).key("kept").gets("replayed");
 }
 

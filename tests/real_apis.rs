@@ -6,6 +6,7 @@ use canonhost::release::manifest::read_json;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::support::project::{Spec, answer_questions};
 use crate::support::{Printed, World, canonhost, public_data, repository};
 
 /// Each version's name and schema, in order.
@@ -23,26 +24,6 @@ fn draft(project: &Path, major: usize, schema: &Path) -> (PathBuf, String) {
     let mut command = canonhost();
     command.args(["release", "new"]).arg(project).args(["pay", &format!("{major}.0.0"), "--schema"]).arg(schema);
     (project.join(format!("releases/pay/{major}.0.0/release.toml")), Printed::by(&mut command).success())
-}
-
-/// Answers as an author would for whom nothing was renamed.
-fn answer_questions(manifest: &Path) {
-    let mut release: toml::Table = std::fs::read_to_string(manifest).unwrap().parse().unwrap();
-    let Some(adapter) = release.get_mut("adapter").and_then(toml::Value::as_table_mut) else { return };
-    for question in adapter.remove("open_questions").iter().flat_map(|questions| questions.as_array().unwrap()) {
-        let question = question.as_str().unwrap();
-        let at = question.split([' ', ':']).next().unwrap();
-        let entries = match question.rsplit_once("If not, add ").map(|(_, cure)| cure.trim_end_matches('.')) {
-            Some(cure) if !cure.contains('<') => cure.to_owned(),
-            Some(_) => format!("{{ removed = \"{at}\" }}"),
-            None if question.contains("is new and required") => format!("{{ added = \"{at}\" }}"),
-            None => format!("{{ removed = \"{at}\" }}, {{ added = \"{at}\" }}"),
-        };
-        let parsed: toml::Table = format!("map = [{entries}]").parse().unwrap();
-        adapter["map"].as_array_mut().unwrap().extend(parsed["map"].as_array().unwrap().clone());
-        adapter.insert("new_keys".into(), "upgrade-or-keep".into());
-    }
-    std::fs::write(manifest, release.to_string()).unwrap();
 }
 
 /// Stores each example under its own version, retries it as every other, and counts the replays.
@@ -112,7 +93,7 @@ fn the_docs_say_which_drafts_needed_editing() {
         let name = api.iter().rev().take(2).map(|part| part.to_str().unwrap()).collect::<Vec<_>>();
         for pair in versions(&api).windows(2) {
             let project = TempDir::new().unwrap();
-            crate::support::project::Spec::new("1.0.0", &read_json(&pair[0].1).unwrap()).write(project.path());
+            Spec::new("1.0.0", &read_json(&pair[0].1).unwrap()).write(project.path());
             let (manifest, said) = draft(project.path(), 2, &pair[1].1);
             let release: toml::Table = std::fs::read_to_string(manifest).unwrap().parse().unwrap();
             let entries = release["adapter"]["map"].as_array().unwrap();

@@ -25,12 +25,17 @@ pub enum Difference {
     Vouched,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Doubt {
+    #[error("how it was fingerprinted is unknown")]
     UnknownProvenance,
+    #[error("its release cannot be compared with the retry's version")]
     Incompatible,
+    #[error("this host lacks the key to its hashes")]
     HashKeyMissing,
+    #[error("its digest does not cover {0}")]
     Uncovered(String),
+    #[error("its digest cannot judge a translated request")]
     LegacyMismatch,
 }
 
@@ -175,11 +180,6 @@ impl Verdict {
         let reused = |why: &str| {
             Problem::new(Code::KeyReused, format!("This key belongs to a different request: {why}. Use a new key."))
         };
-        let doubted = |why: &str| {
-            let detail =
-                format!("This key has a record, but {why}. Do not use a new key; ask the operator to resolve it.");
-            Problem::new(Code::NeedsReconciliation, detail)
-        };
         Err(match self {
             Self::Same => return Ok(()),
             Self::KeyReused(Difference::Digest) => reused("the digests differ"),
@@ -187,14 +187,12 @@ impl Verdict {
             Self::KeyReused(Difference::NoEquivalent(fault)) => {
                 reused(&format!("this one has no equivalent in the record's release ({fault})")).at(fault.pointer)
             }
-            Self::NeedsReconciliation(Doubt::UnknownProvenance) => doubted("how it was fingerprinted is unknown"),
-            Self::NeedsReconciliation(Doubt::Incompatible) => {
-                doubted("its release cannot be compared with this version")
-            }
-            Self::NeedsReconciliation(Doubt::HashKeyMissing) => doubted("this host lacks the key to its hashes"),
-            Self::NeedsReconciliation(Doubt::LegacyMismatch) => doubted("its digest cannot judge a translated request"),
-            Self::NeedsReconciliation(Doubt::Uncovered(input)) => {
-                doubted(&format!("its digest does not cover {input}")).at(input)
+            Self::NeedsReconciliation(doubt) => {
+                let detail = format!(
+                    "This key has a record, but {doubt}. Do not use a new key; ask the operator to resolve it."
+                );
+                let pointer = if let Doubt::Uncovered(input) = doubt { input } else { String::new() };
+                Problem::new(Code::NeedsReconciliation, detail).at(pointer)
             }
             Self::Unreadable(problem) => {
                 Problem { detail: format!("{} An earlier request with this key stands.", problem.detail), ..problem }

@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
-
 use super::Service;
 use super::course::Halt;
 use crate::delivery::outbox::Outbox;
@@ -18,7 +16,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 pub const LIVENESS: Duration = Duration::from_secs(3);
 
 const CALL_POLL: Duration = Duration::from_millis(500);
-const CALLS_AT_ONCE: i64 = 32;
+pub const CALLS_AT_ONCE: usize = 128;
 
 impl Service {
     pub(super) fn start_background_work(self: &Arc<Self>) {
@@ -87,12 +85,16 @@ impl Service {
         Ok(())
     }
 
+    /// Each call goes on by itself, so that one provider that hangs delays no other.
     async fn resume_due_calls(self: Arc<Self>) -> Result<(), Problem> {
-        let due = self.store.due_calls(CALLS_AT_ONCE).await?;
-        for result in join_all(due.into_iter().map(|key| self.resume_call(key))).await {
-            if let Err(Halt::Problem(Problem { cause: Some(cause), .. })) = result {
-                tracing::warn!(cause, "a call to a provider is still unsettled");
-            }
+        for key in self.store.due_calls(self.background_calls.available_permits() as i64).await? {
+            let (this, Ok(permit)) = (self.clone(), self.background_calls.clone().try_acquire_owned()) else { break };
+            self.tasks.spawn(async move {
+                if let Err(Halt::Problem(Problem { cause: Some(cause), .. })) = this.resume_call(key).await {
+                    tracing::warn!(cause, "a call to a provider is still unsettled");
+                }
+                drop(permit);
+            });
         }
         Ok(())
     }

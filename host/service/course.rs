@@ -195,13 +195,11 @@ impl Course<'_> {
             Some(verdict) => verdict,
             None => self.judge(record.clone()).await?,
         };
-        if let Err(problem) = verdict.into_result() {
-            if problem.code == Code::NeedsReconciliation {
-                // The client's answer does not depend on the operator's list.
-                _ = self.service.store.raise_doubt(&self.key, &problem.detail).await;
-            }
-            return Err(problem.into());
+        if let Verdict::NeedsReconciliation(doubt) = &verdict {
+            // The client's answer does not depend on the operator's list.
+            _ = self.service.store.raise_doubt(&self.key, &doubt.to_string()).await;
         }
+        verdict.into_result()?;
         let stored_by =
             record.pin.and_then(|pin| self.served.operation.lineage.find(&pin.release)).unwrap_or(self.client);
         match record.progress {

@@ -57,7 +57,7 @@ impl Lanes {
         let attempts = |sharing| Attempts { engine: engine.clone(), sharing, tasks: tasks.clone() };
         Self {
             // Some connections are always left for everyone else.
-            alone: FairQueue::new(attempts(Sharing::Never), alone, (alone * 3 / 4).max(1), tasks.clone()),
+            alone: FairQueue::new(attempts(Sharing::Never), alone, alone - alone / 4, tasks.clone()),
             shared: FairQueue::new(attempts(sharing), shared, shared, tasks.clone()),
             look_ups: FairQueue::new(LookUps(engine.clone()), LOOK_UP_LANES, LOOK_UP_LANES, tasks.clone()),
             dialect,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::sql::{FromRow, Statement, decode, from_columns, query};
-use super::{Audit, Dialect, Result, Store};
+use super::sql::{from_columns, query};
+use super::{Audit, Result, Store};
 
 const QUERIES: &str = include_str!("queries/outbox.sql");
 
@@ -49,22 +49,6 @@ pub struct Postponement {
 }
 
 impl Store {
-    /// One transaction, and its first statement's rows. A queue is mostly empty, and a plan that PostgreSQL kept
-    /// from such a time would scan a whole backlog for each batch.
-    async fn write_queue<T: FromRow>(&self, statements: impl IntoIterator<Item = Statement>) -> Result<Vec<T>> {
-        let setting = (self.dialect == Dialect::Postgres).then(|| query!("plan_afresh"));
-        let first = setting.iter().count();
-        let results = self.engine.write(setting.into_iter().chain(statements).collect()).await?;
-        decode(results.into_iter().flatten().nth(first).unwrap_or_default())
-    }
-
-    async fn read_queue<T: FromRow>(&self, statement: Statement) -> Result<Vec<T>> {
-        match self.dialect {
-            Dialect::Postgres => self.write_queue([statement]).await,
-            Dialect::Sqlite => self.read(statement).await,
-        }
-    }
-
     pub async fn subscribers(&self) -> Result<Vec<Subscriber>> {
         self.read(query!("subscribers")).await
     }
@@ -91,28 +75,27 @@ impl Store {
 
     /// Hands up to `most` of a topic's messages to its subscribers, and counts them.
     pub async fn fan_out(&self, topic: &str, most: usize) -> Result<usize> {
-        let ids: Vec<i64> = self.read_queue(query!("waiting", topic, most as i64)).await?;
+        let ids: Vec<i64> = self.read(query!("waiting", topic, most as i64)).await?;
         if !ids.is_empty() {
             let (lock, ids) = (query!("lock_topic", topic).into_guard(), ids.as_slice());
-            self.write_queue::<i64>([lock, query!("fan_out", topic, ids), query!("remove_waiting", topic, ids)])
-                .await?;
+            self.write([lock, query!("fan_out", topic, ids), query!("remove_waiting", topic, ids)]).await?;
         }
         Ok(ids.len())
     }
 
     /// A subscriber as it is now, if any of its deliveries is due.
     pub async fn subscriber_with_work(&self, name: &str) -> Result<Option<Subscriber>> {
-        Ok(self.read_queue(query!("subscriber_with_work", name)).await?.pop())
+        Ok(self.read(query!("subscriber_with_work", name)).await?.pop())
     }
 
     /// Deliveries that are due. No other host takes them during the lease.
     pub async fn take_deliveries(&self, subscriber: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>> {
-        self.write_queue([query!("take", subscriber, most as i64, lease)]).await
+        self.write_returning([query!("take", subscriber, most as i64, lease)]).await
     }
 
     pub async fn report_deliveries(&self, delivered: &[i64], failed: Vec<Postponement>) -> Result<()> {
         let postponements = failed.into_iter().map(|failed| query!("postpone", failed.id, failed.delay, failed.error));
-        self.write_queue::<i64>(postponements.chain([query!("acknowledge", delivered)])).await.map(drop)
+        self.write(postponements.chain([query!("acknowledge", delivered)]).collect::<Vec<_>>()).await.map(drop)
     }
 
     pub async fn dead_letters(&self, subscriber: &str, most: i64) -> Result<Vec<DeadLetter>> {

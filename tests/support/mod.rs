@@ -40,7 +40,7 @@ macro_rules! on_both_engines {
 pub fn skip<T>(reason: &str) -> Option<T> {
     assert!(std::env::var_os("CI").is_none(), "a test may not be skipped in CI: {reason}");
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default()).unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default());
     None
 }
 

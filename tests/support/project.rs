@@ -108,3 +108,23 @@ impl Spec {
         folder
     }
 }
+
+/// Answers a draft's open questions as an author would for whom nothing was renamed.
+pub fn answer_questions(manifest: &Path) {
+    let mut release: toml::Table = std::fs::read_to_string(manifest).unwrap().parse().unwrap();
+    let Some(adapter) = release.get_mut("adapter").and_then(toml::Value::as_table_mut) else { return };
+    for question in adapter.remove("open_questions").iter().flat_map(|questions| questions.as_array().unwrap()) {
+        let question = question.as_str().unwrap();
+        let at = question.split([' ', ':']).next().unwrap();
+        let entries = match question.rsplit_once("If not, add ").map(|(_, cure)| cure.trim_end_matches('.')) {
+            Some(cure) if !cure.contains('<') => cure.to_owned(),
+            Some(_) => format!("{{ removed = \"{at}\" }}"),
+            None if question.contains("is new and required") => format!("{{ added = \"{at}\" }}"),
+            None => format!("{{ removed = \"{at}\" }}, {{ added = \"{at}\" }}"),
+        };
+        let parsed: toml::Table = format!("map = [{entries}]").parse().unwrap();
+        adapter["map"].as_array_mut().unwrap().extend(parsed["map"].as_array().unwrap().clone());
+        adapter.insert("new_keys".into(), "upgrade-or-keep".into());
+    }
+    std::fs::write(manifest, release.to_string()).unwrap();
+}

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::error::DatabaseError;
-use sqlx::postgres::{PgArguments, PgDatabaseError};
+use sqlx::postgres::PgDatabaseError;
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::pool::{Purpose, within};
-use super::{Function, Postgres, QUERIES, bound};
+use super::session::{PgQuery, bound};
+use super::{Function, Postgres, QUERIES};
 use crate::protocol::Outcome;
 use crate::store::attempt::Answer;
 use crate::store::sql::{damaged, query};
@@ -22,8 +23,6 @@ const LOCK_NOT_AVAILABLE: &str = "55P03";
 const QUERY_CANCELED: &str = "57014";
 const SERIALIZATION_FAILURE: &str = "40001";
 const DEADLOCK: &str = "40P01";
-
-type PgQuery = Query<'static, sqlx::Postgres, PgArguments>;
 
 /// Whether an error is the database's own trouble. The transaction may then have committed.
 pub fn is_outage(error: &dyn DatabaseError) -> bool {
@@ -56,7 +55,7 @@ impl Postgres {
         let mut lease = self.pool.lease(Purpose::Attempt).await?;
         let result = {
             let mut running = std::pin::pin!(async {
-                match query.fetch_all(&mut *lease).await {
+                match lease.run_alone(query).await {
                     Err(sqlx::Error::Database(error)) if !is_outage(error.as_ref()) => Ok(Err(error)),
                     rows => rows.map(Ok),
                 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use sqlx::postgres::{PgConnection, PgTypeInfo};
+use sqlx::postgres::PgTypeInfo;
 use sqlx::{AssertSqlSafe, Column, Connection, Executor, SqlSafeStr, Statement as _, TypeInfo};
 
 use super::pool::{Purpose, within};
-use super::{ADMIN_TIMEOUT, Postgres, QUERIES, first, run};
+use super::session::{Session, first};
+use super::{ADMIN_TIMEOUT, Postgres, QUERIES};
 use crate::protocol::Digest;
 use crate::store::sql::query;
 use crate::store::{Dialect, Program, Result, statements};
@@ -28,13 +29,13 @@ impl Postgres {
     }
 }
 
-async fn install(connection: &mut PgConnection, sql: &str, keep: bool) -> Result<Result<Function, String>> {
+async fn install(session: &mut Session, sql: &str, keep: bool) -> Result<Result<Function, String>> {
     // A statement that was prepared before the user's tables changed would say nothing about them now.
-    connection.clear_cached_statements().await?;
-    connection.execute(AssertSqlSafe(query!("begin_migration").text)).await?;
-    let created = create(connection, sql).await;
-    connection.execute(if keep && matches!(created, Ok(Ok(_))) { "commit" } else { "rollback" }).await?;
-    connection.clear_cached_statements().await?;
+    session.connection.clear_cached_statements().await?;
+    session.command(query!("begin_migration").text).await?;
+    let created = create(session, sql).await;
+    session.connection.clear_cached_statements().await?;
+    session.command(if keep && matches!(created, Ok(Ok(_))) { "commit" } else { "rollback" }).await?;
     created
 }
 
@@ -48,7 +49,7 @@ fn blame<T>(result: sqlx::Result<T>) -> Result<Result<T, String>> {
     }
 }
 
-async fn create(connection: &mut PgConnection, sql: &str) -> Result<Result<Function, String>> {
+async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, String>> {
     let statements = match statements::of_effect(sql, Dialect::Postgres) {
         Ok(statements) => statements,
         Err(reason) => return Ok(Err(reason)),
@@ -57,13 +58,16 @@ async fn create(connection: &mut PgConnection, sql: &str) -> Result<Result<Funct
     let (mut body, mut columns) = (Vec::new(), Vec::new());
     for (index, statement) in statements.iter().enumerate() {
         let text = statement.text;
-        let prepared = match blame(connection.prepare_with(AssertSqlSafe(text).into_sql_str(), &parameters).await)? {
-            Ok(prepared) if prepared.parameters().is_some_and(|found| found.either(<[_]>::len, |count| count) > 4) => {
-                return Ok(Err(format!("line {}: an effect's parameters are $1 to $4", statement.line)));
-            }
-            Ok(prepared) => prepared,
-            Err(reason) => return Ok(Err(format!("line {}: {reason}", statement.line))),
-        };
+        let prepared =
+            match blame(session.connection.prepare_with(AssertSqlSafe(text).into_sql_str(), &parameters).await)? {
+                Ok(prepared)
+                    if prepared.parameters().is_some_and(|found| found.either(<[_]>::len, |count| count) > 4) =>
+                {
+                    return Ok(Err(format!("line {}: an effect's parameters are $1 to $4", statement.line)));
+                }
+                Ok(prepared) => prepared,
+                Err(reason) => return Ok(Err(format!("line {}: {reason}", statement.line))),
+            };
         columns =
             prepared.columns().iter().map(|it| (it.name().to_owned(), it.type_info().name().to_owned())).collect();
         body.push(match (index + 1 == statements.len(), columns.is_empty()) {
@@ -79,9 +83,9 @@ async fn create(connection: &mut PgConnection, sql: &str) -> Result<Result<Funct
     // Named by its whole text, so that no revision or host upgrade ever has to replace one that is in use.
     let body = body.join("\n");
     let name = format!("attempt_{}", &Digest::of_parts([source.as_bytes(), body.as_bytes()]).to_string()[..32]);
-    if !first::<bool>(run(connection, query!("has_function", name.as_str())).await?)? {
+    if !first::<bool>(session.run(query!("has_function", name.as_str())).await?)? {
         let source = source.replace("{name}", &name).replace("{tag}", &name).replace("{statements}", &body);
-        if let Err(reason) = blame(connection.execute(AssertSqlSafe(source)).await)? {
+        if let Err(reason) = blame(session.command(source).await)? {
             return Ok(Err(reason));
         }
     }

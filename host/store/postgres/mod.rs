@@ -3,19 +3,18 @@
 mod attempt;
 mod function;
 mod pool;
+mod session;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sqlx::postgres::{PgArguments, PgConnection, PgRow};
-use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Column, Executor, Row as _, TypeInfo};
 
 pub use self::function::Function;
 use self::pool::{Pool, Purpose};
+use self::session::{Session, bound, first, rows};
 use super::attempt::Answer;
-use super::sql::{Cell, Row, Statement, query};
+use super::sql::{Row, Statement, query};
 use super::{Attempt, Engine, Program, Result, Settings, StoreError, pending_migrations};
 use crate::protocol::RecordKey;
 
@@ -47,76 +46,46 @@ impl Postgres {
     }
 }
 
-async fn migrate(connection: &mut PgConnection) -> Result<()> {
+async fn migrate(session: &mut Session) -> Result<()> {
     // The lock belongs to the transaction, so it works through a pooler and goes if the host dies.
-    connection.execute(AssertSqlSafe(query!("begin_migration").text)).await?;
-    let has_format: bool = first(run(connection, query!("has_format")).await?)?;
+    session.command(query!("begin_migration").text).await?;
+    let has_format: bool = first(session.run(query!("has_format")).await?)?;
     if !has_format {
-        connection.execute(AssertSqlSafe(query!("create_format").text)).await?;
+        session.command(query!("create_format").text).await?;
     }
-    for (number, sql) in pending_migrations(MIGRATIONS, first(run(connection, query!("format")).await?)?)? {
-        connection.execute(sql).await?;
-        run(connection, query!("set_format", number)).await?;
+    for (number, sql) in pending_migrations(MIGRATIONS, first(session.run(query!("format")).await?)?)? {
+        session.command(sql).await?;
+        session.run(query!("set_format", number)).await?;
     }
-    connection.execute("commit").await?;
+    session.command("commit").await?;
     Ok(())
 }
 
-fn first<T: super::sql::FromRow>(rows: Vec<Row>) -> Result<T> {
-    rows.into_iter().next().ok_or_else(|| super::sql::damaged("a table without its one row"))?.take()
-}
-
-fn bound(statement: Statement) -> Query<'static, sqlx::Postgres, PgArguments> {
-    statement.parameters.into_iter().fold(sqlx::query(AssertSqlSafe(statement.text)), |query, cell| match cell {
-        Cell::Integer(value) => query.bind(value),
-        Cell::Flag(value) => query.bind(value),
-        Cell::Text(value) => query.bind(value),
-        Cell::Bytes(value) => query.bind(value),
-    })
-}
-
-/// Reads every row. An error at commit arrives after them, and must not be missed.
-async fn run(connection: &mut PgConnection, statement: Statement) -> sqlx::Result<Vec<Row>> {
-    bound(statement).fetch_all(connection).await?.iter().map(cells).collect()
-}
-
-fn cells(row: &PgRow) -> sqlx::Result<Row> {
-    let cell = |column: &sqlx::postgres::PgColumn| {
-        let at = column.ordinal();
-        Ok(match column.type_info().name() {
-            "INT8" => Cell::Integer(row.try_get_unchecked(at)?),
-            "INT4" => Cell::Integer(row.try_get_unchecked::<Option<i32>, _>(at)?.map(i64::from)),
-            "INT2" => Cell::Integer(row.try_get_unchecked::<Option<i16>, _>(at)?.map(i64::from)),
-            "BOOL" => Cell::Flag(row.try_get_unchecked(at)?),
-            "BYTEA" => Cell::Bytes(row.try_get_unchecked(at)?),
-            _ => Cell::Text(row.try_get(at)?),
-        })
-    };
-    Ok(Row(row.columns().iter().map(cell).collect::<sqlx::Result<Vec<_>>>()?.into_iter()))
-}
-
-async fn transact(connection: &mut PgConnection, statements: Vec<Statement>) -> Result<Option<Vec<Vec<Row>>>> {
-    connection.execute(AssertSqlSafe(query!("begin").text)).await?;
+async fn transact(session: &mut Session, statements: Vec<Statement>) -> Result<Option<Vec<Vec<Row>>>> {
+    session.command(query!("begin").text).await?;
     let mut results = Vec::new();
     for statement in statements {
         let is_guard = statement.is_guard;
-        let rows = run(connection, statement).await?;
+        let rows = session.run(statement).await?;
         if is_guard && rows.is_empty() {
-            connection.execute("rollback").await?;
+            session.command("rollback").await?;
             return Ok(None);
         }
         results.push(rows);
     }
-    connection.execute("commit").await?;
+    session.command("commit").await?;
     Ok(Some(results))
 }
 
 #[async_trait]
 impl Engine for Postgres {
     async fn read(&self, statement: Statement) -> Result<Vec<Row>> {
+        if !statement.is_for_request {
+            return Ok(self.write(vec![statement]).await?.into_iter().flatten().next().unwrap_or_default());
+        }
         let mut lease = self.pool.lease(Purpose::Admin).await?;
-        let rows = pool::within(ADMIN_TIMEOUT, run(&mut lease, statement)).await;
-        lease.finish(rows)
+        let found = pool::within(ADMIN_TIMEOUT, lease.run_alone(bound(statement))).await;
+        Ok(rows(&lease.finish(found)?)?)
     }
 
     async fn write(&self, statements: Vec<Statement>) -> Result<Option<Vec<Vec<Row>>>> {
@@ -133,8 +102,8 @@ impl Engine for Postgres {
             .bind(column(|key| &key.operation))
             .bind(column(|key| key.key.as_str()));
         let mut lease = self.pool.lease(Purpose::LookUp).await?;
-        let rows = pool::within(LOOK_UP_TIMEOUT, query.fetch_all(&mut *lease)).await;
-        Ok(lease.finish(rows)?.iter().map(cells).collect::<sqlx::Result<_>>()?)
+        let found = pool::within(LOOK_UP_TIMEOUT, lease.run_alone(query)).await;
+        Ok(rows(&lease.finish(found)?)?)
     }
 
     async fn attempt(&self, batch: Vec<Arc<Attempt>>) -> Result<Vec<Answer>> {
@@ -147,8 +116,8 @@ impl Engine for Postgres {
 
     async fn script(&self, sql: String) -> Result<()> {
         let mut lease = self.pool.lease(Purpose::Admin).await?;
-        let done = pool::within(ADMIN_TIMEOUT, lease.execute(AssertSqlSafe(sql))).await;
-        lease.finish(done).map(drop)
+        let done = pool::within(ADMIN_TIMEOUT, lease.command(sql)).await;
+        lease.finish(done)
     }
 
     fn close_idle(&self) {

@@ -5,13 +5,12 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::postgres::{PgConnectOptions, PgConnection};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{QUERIES, first, run};
+use super::session::Session;
 use crate::store::lanes::LOOK_UP_LANES;
-use crate::store::sql::query;
 use crate::store::{Result, StoreError};
 
 const ADMIN_CONNECTIONS: usize = 6;
@@ -38,7 +37,7 @@ pub struct Pool {
 }
 
 struct Idle {
-    connection: PgConnection,
+    session: Session,
     /// The thread that opened it, whose runtime watches its socket.
     home: ThreadId,
     since: Instant,
@@ -47,7 +46,7 @@ struct Idle {
 /// A connection in use. It is closed unless it is handed back, since its state is then unknown.
 pub struct Lease<'a> {
     pool: &'a Pool,
-    connection: PgConnection,
+    session: Session,
     home: ThreadId,
     _permit: SemaphorePermit<'a>,
 }
@@ -55,15 +54,6 @@ pub struct Lease<'a> {
 pub async fn within<T, E: Into<StoreError>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T> {
     let late = |_| StoreError::new(format!("the database did not answer within {} s", limit.as_secs()));
     tokio::time::timeout(limit, work).await.map_err(late)?.map_err(Into::into)
-}
-
-async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
-    let mut connection = PgConnection::connect_with(options).await?;
-    match first(run(&mut connection, query!("fitness")).await?)? {
-        (true, _) => Err(StoreError::new("the database is a replica, which may lack records; use the primary")),
-        (_, false) => Err(StoreError::new("the database's encoding must be UTF8")),
-        _ => Ok(connection),
-    }
 }
 
 impl Pool {
@@ -93,11 +83,11 @@ impl Pool {
             let position = idle.iter().rposition(is_own).or((is_full && !idle.is_empty()).then_some(0));
             position.map(|position| idle.remove(position))
         };
-        let (connection, home) = match idle {
-            Some(Idle { connection, home, .. }) => (connection, home),
-            None => (within(CONNECT_TIMEOUT, connect(&self.options)).await?, here),
+        let (session, home) = match idle {
+            Some(Idle { session, home, .. }) => (session, home),
+            None => (within(CONNECT_TIMEOUT, Session::open(&self.options)).await?, here),
         };
-        Ok(Lease { pool: self, connection, home, _permit: permit })
+        Ok(Lease { pool: self, session, home, _permit: permit })
     }
 
     fn in_use(&self) -> usize {
@@ -119,7 +109,7 @@ impl Lease<'_> {
     pub fn finish<T>(self, result: Result<T>) -> Result<T> {
         let mut idle = self.pool.idle.lock();
         match result {
-            Ok(_) => idle.push(Idle { connection: self.connection, home: self.home, since: Instant::now() }),
+            Ok(_) => idle.push(Idle { session: self.session, home: self.home, since: Instant::now() }),
             Err(_) => idle.clear(),
         }
         result
@@ -127,15 +117,15 @@ impl Lease<'_> {
 }
 
 impl Deref for Lease<'_> {
-    type Target = PgConnection;
+    type Target = Session;
 
-    fn deref(&self) -> &PgConnection {
-        &self.connection
+    fn deref(&self) -> &Session {
+        &self.session
     }
 }
 
 impl DerefMut for Lease<'_> {
-    fn deref_mut(&mut self) -> &mut PgConnection {
-        &mut self.connection
+    fn deref_mut(&mut self) -> &mut Session {
+        &mut self.session
     }
 }

@@ -1,5 +1,7 @@
 -- :begin
-begin isolation level read committed; select canonhost.insist_on_durability();
+-- A plan that was kept from when a table was empty would scan all of it once it has grown.
+begin isolation level read committed; set local plan_cache_mode = force_custom_plan; set local jit = off; select
+canonhost.insist_on_durability();
 
 -- :begin_migration
 begin isolation level read committed; select pg_advisory_xact_lock(7161124099823268211);
@@ -18,7 +20,9 @@ select version from canonhost.format;
 update canonhost.format set version = $1;
 
 -- :fitness
-select pg_is_in_recovery(), current_setting('server_encoding') = 'UTF8';
+-- The host names itself when it connects. A pooler passes that name on with a SET, if at all.
+select pg_is_in_recovery(), current_setting('server_encoding') = 'UTF8',
+       (select source <> 'client' from pg_settings where name = 'application_name');
 
 -- :has_function
 select exists (select from pg_proc where pronamespace = 'canonhost'::regnamespace and proname = $1);

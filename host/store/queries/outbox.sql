@@ -15,9 +15,6 @@ delete from canonhost.subscribers where name = $1 returning 1;
 -- :remove_deliveries
 delete from canonhost.deliveries where subscriber = $1;
 
--- :plan_afresh
-select set_config('plan_cache_mode', 'force_custom_plan', true);
-
 -- :waiting
 select id from canonhost_outbox where topic = $1 order by id limit $2;
 
