@@ -1,0 +1,69 @@
+//! Stored records depend on the released plugins, so neither their bytes nor their answers may change.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::components::{Canonicalizer, FORM, REBUILT, Request, sent};
+use crate::gallery::guests;
+use crate::support::{Printed, canonhost, repository};
+
+/// A fix is a new file and a new row. No row is ever edited.
+const RELEASED: [(&str, &str); 4] = [
+    ("form-1.0.0", "3214393ea79ffb04eb785c8a632bc01cb92b32e4689f7db346f9081994303a00"),
+    ("json-1.0.0", "d7320e4080396b36cc7b39980d98c70d30a0079e4cd041f61049e325c49158ad"),
+    ("mapping-1.0.0", "f05231f981f76eb9f127978d7822d52a4c0982a9264e9b7e6d274c8eba935d37"),
+    ("raw-body-1.0.0", "5e955b4d08bc3a8ec72a3cf950eb03ab6d797d9c4a3c2d7475a9d3d774ea3b52"),
+];
+
+fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+#[test]
+fn released_files_never_change() {
+    let folder = repository().join("plugins/released");
+    assert_eq!(folder.read_dir().unwrap().count(), RELEASED.len());
+    for (name, expected) in RELEASED {
+        assert_eq!(sha256(std::fs::read(folder.join(format!("{name}.wasm"))).unwrap()), expected, "{name}");
+    }
+}
+
+#[test]
+fn known_requests_keep_their_digests() {
+    let schema = json!({ "properties": { "amount": { "type": "number" }, "gift": { "default": false } } });
+    let with_query = Request { query: vec![("q".into(), "é".into())], ..sent("application/json", "{}") };
+    let plain = "266b6e0142a507f346269694b8a3cfba861cf33ac93200ad5cd3412361e7b351";
+    for (plugin, request, expected) in [
+        ("json", sent("application/json", r#"{ "amount": 1.50 }"#), plain),
+        ("form", sent(FORM, "amount=15e-1"), plain),
+        ("json", with_query, "28bd82fbb9d062c725390afc87b29f8712e38c8d940e80e5df176d2050a757bf"),
+        (
+            "json",
+            sent("application/json", r#"{"\uff61":1E21,"\ud83d\ude00":"\u001F\/","amount":9007199254740993}"#),
+            "fbfe43b1d7c96c05554a8376ba6a4c391a7f43adaa154a86f46c53e5d25d8302",
+        ),
+    ] {
+        let document = Canonicalizer::new(plugin, &schema).call(&request).unwrap().document;
+        assert_eq!(sha256(&document), expected, "{document}");
+    }
+}
+
+/// Runs every other test of formats again, with each call made to both builds.
+#[test]
+fn sources_behave_as_the_released_files_do() {
+    let mut build = Command::new(repository().join("plugins/build"));
+    let Some(build) = guests::with_toolchain(&mut build) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    Printed::by(build.arg(canonhost().get_program()).arg(folder.path())).success();
+
+    let mut tests = Command::new(std::env::current_exe().unwrap());
+    tests.args(["formats::", "--nocapture", "--skip", "sources_behave"]).env(REBUILT, folder.path());
+    let printed = Printed::by(&mut tests);
+    let was_run = |file: &Path| printed.stderr.contains(file.to_str().unwrap());
+    let unused: Vec<_> = folder.path().read_dir().unwrap().flatten().filter(|file| !was_run(&file.path())).collect();
+    printed.success();
+    assert!(unused.is_empty(), "these were never compared: {unused:?}");
+}

@@ -1,0 +1,72 @@
+//! The stock adapter, with one quirk. Each `custom` entry is carried out as the quirk says.
+
+#[path = "../../../../../examples/ingress/adapter/src/port.rs"]
+mod port;
+#[path = "../../quirk.rs"]
+mod quirk;
+
+use canonhost_sdk::adapter::{self, Description, Guest, Mappings, NoEquivalent, Setup};
+use canonhost_sdk::{Direction, Fault, Pointer, Value, json};
+
+struct Quirky;
+adapter::export!(Quirky);
+
+impl Guest for Quirky {
+    fn describe() -> Description {
+        Description { name: "quirky-mapping".into(), version: "1.0.0".into(), mappings: Some(Mappings::FromRelease) }
+    }
+
+    fn configure(setup: Setup) -> Result<Vec<u8>, String> {
+        Ok(quirk::store(&setup.options, adapter::configure(&setup)?))
+    }
+
+    fn upgrade(configuration: Vec<u8>, document: String) -> Result<String, NoEquivalent> {
+        translate(&configuration, Direction::Up, &document)
+    }
+
+    fn downgrade(configuration: Vec<u8>, document: String) -> Result<String, NoEquivalent> {
+        translate(&configuration, Direction::Down, &document)
+    }
+}
+
+fn translate(configuration: &[u8], direction: Direction, document: &str) -> Result<String, NoEquivalent> {
+    let (quirk, configuration) = quirk::load(configuration);
+    quirk::fail_on_rare(quirk, document);
+    let text = adapter::translate(configuration, direction, document, |document, taken| match quirk {
+        "splits-ports" => port::translate(direction, document, taken),
+        _ => rename(quirk, direction, document, &taken[0]),
+    })?;
+    let mut document = json::parse(text.as_bytes())?;
+    let body = &mut document["body"];
+    match quirk {
+        "drops-note" => remove(body, "note"),
+        "drops-each-colour" => {
+            let items = body.get_mut("items").and_then(Value::as_array_mut);
+            items.into_iter().flatten().for_each(|item| remove(item, "colour"));
+        }
+        "swaps-accounts" => (body["payer"], body["payee"]) = (body["payee"].take(), body["payer"].take()),
+        "alters-a-rare-note" if body["note"] == quirk::RARE => body["note"] = "common".into(),
+        _ => {}
+    }
+    Ok(json::canonical(&document))
+}
+
+fn remove(object: &mut Value, name: &str) {
+    object.as_object_mut().unwrap().remove(name);
+}
+
+/// Carries `/body/old` to `/body/new`, or back.
+fn rename(quirk: &str, direction: Direction, document: &mut Value, taken: &Pointer) -> Result<(), Fault> {
+    let Some(value) = taken.take(document) else { return Ok(()) };
+    let number = || value.as_f64().unwrap();
+    let (name, value) = match (direction, quirk) {
+        (Direction::Up, "merges-values") if value == "overnight" => ("new", "express".into()),
+        (Direction::Up, "rounds") => ("new", (number() as i64 / 100).into()),
+        (Direction::Up, "loses-a-rare-value") if value == quirk::RARE => ("new", "common".into()),
+        (Direction::Up, _) => ("new", value),
+        (Direction::Down, "rounds") => ("old", (number() as i64 * 100).into()),
+        (Direction::Down, _) => ("old", value),
+    };
+    document["body"][name] = value;
+    Ok(())
+}
