@@ -49,7 +49,8 @@ fn defaults_fill_absent_properties_of_present_objects() {
 #[test]
 fn defaults_under_a_branch_or_a_condition_are_not_filled() {
     let branch = json!({ "properties": { "count": { "default": 1 } } });
-    for schema in [json!({ "oneOf": [branch] }), json!({ "anyOf": [branch] }), json!({ "if": branch, "then": branch })] {
+    for schema in [json!({ "oneOf": [branch] }), json!({ "anyOf": [branch] }), json!({ "if": branch, "then": branch })]
+    {
         assert_eq!(Canonicalizer::new("json", &schema).json("{}").unwrap(), "{}", "{schema}");
     }
 }
@@ -87,7 +88,8 @@ fn options_that_cannot_apply_are_refused() {
 fn volatile_values_are_set_aside_by_name() {
     let volatile = [("ip", "/body/device/ip"), ("trace", "/query/q"), ("absent", "/body/time")];
     let plugin = Canonicalizer::with("json", &json!({}), &json!({}), &volatile).unwrap();
-    let request = Request { query: pairs(&[("q", "7")]), ..sent("application/json", r#"{"device":{"ip":"a","os":1}}"#) };
+    let request =
+        Request { query: pairs(&[("q", "7")]), ..sent("application/json", r#"{"device":{"ip":"a","os":1}}"#) };
     let canonical = plugin.call(&request).unwrap();
     assert_eq!(canonical.document, r#"{"body":{"device":{"os":1}}}"#);
     assert_eq!(canonical.volatile, pairs(&[("ip", "\"a\""), ("trace", "\"7\"")]));

@@ -13,7 +13,8 @@ use super::inputs;
 static UNTYPED: LazyLock<Canonicalizer> = LazyLock::new(|| Canonicalizer::new("form", &json!({})));
 
 static ORDER: LazyLock<Canonicalizer> = LazyLock::new(|| {
-    let item = json!({ "type": "object", "properties": { "sku": { "type": "string" }, "count": { "type": "integer" } } });
+    let item =
+        json!({ "type": "object", "properties": { "sku": { "type": "string" }, "count": { "type": "integer" } } });
     let properties = json!({
         "amount": { "type": "number" },
         "code": { "type": ["string", "integer"] },

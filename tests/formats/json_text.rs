@@ -65,7 +65,9 @@ fn vectors_that_parsers_change_are_kept_exactly_or_refused() {
             (_, Some("1.0")) => Some("[1]".into()),
             (_, Some("1e6")) => Some("[1000000]".into()),
             (_, Some(number)) => Some(format!("[{number}]")),
-            ("object_key_nfc_nfd" | "object_key_nfd_nfc", _) => Some("{\"e\u{301}\":\"NFD\",\"\u{e9}\":\"NFC\"}".into()),
+            ("object_key_nfc_nfd" | "object_key_nfd_nfc", _) => {
+                Some("{\"e\u{301}\":\"NFD\",\"\u{e9}\":\"NFC\"}".into())
+            }
             // Repeated keys, lone surrogates, invalid UTF-8 and a NUL.
             _ => None,
         };

@@ -32,7 +32,11 @@ impl Mapping {
 
 #[test]
 fn an_added_field_has_an_old_equivalent_only_when_absent_or_at_its_legacy_default() {
-    entry(json!({ "added": "/body/note" })).pairs(json!({}), json!({})).refuses(Down, json!({ "note": null }), "/body/note");
+    entry(json!({ "added": "/body/note" })).pairs(json!({}), json!({})).refuses(
+        Down,
+        json!({ "note": null }),
+        "/body/note",
+    );
     entry(json!({ "added": "/body/items/*/wrap", "legacy_default": false }))
         .pairs(json!({ "items": [{}, {}] }), json!({ "items": [{ "wrap": false }, { "wrap": false }] }))
         .pairs(json!({}), json!({}))
@@ -51,9 +55,11 @@ fn an_added_parameter_brings_its_part_and_takes_it_away() {
 #[test]
 fn a_removed_field_mirrors_an_added_one() {
     entry(json!({ "removed": "/body/fax" })).pairs(json!({}), json!({})).refuses(Up, json!({ "fax": 1 }), "/body/fax");
-    entry(json!({ "removed": "/body/tier", "legacy_default": 1 }))
-        .pairs(json!({ "tier": 1 }), json!({}))
-        .refuses(Up, json!({ "tier": 2 }), "/body/tier");
+    entry(json!({ "removed": "/body/tier", "legacy_default": 1 })).pairs(json!({ "tier": 1 }), json!({})).refuses(
+        Up,
+        json!({ "tier": 2 }),
+        "/body/tier",
+    );
 }
 
 #[test]
@@ -112,7 +118,11 @@ fn retyping_takes_only_canonical_text_and_lists_of_one() {
     entry(json!({ "retyped": "/body/*", "as": "string" }))
         .pairs(json!([7, -1.5, null]), json!(["7", "-1.5", null]))
         .refuses(Down, json!(["7.0"]), "/body/0");
-    entry(json!({ "retyped": "/body/*", "as": "number" })).pairs(json!(["7"]), json!([7])).refuses(Up, json!(["007"]), "/body/0");
+    entry(json!({ "retyped": "/body/*", "as": "number" })).pairs(json!(["7"]), json!([7])).refuses(
+        Up,
+        json!(["007"]),
+        "/body/0",
+    );
     entry(json!({ "retyped": "/body/v", "as": "list" }))
         .pairs(json!({ "v": [1] }), json!({ "v": [[1]] }))
         .refuses(Down, json!({ "v": [] }), "/body/v")

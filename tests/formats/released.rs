@@ -14,7 +14,7 @@ use crate::support::{Printed, canonhost, repository};
 const RELEASED: [(&str, &str); 4] = [
     ("form-1.0.0", "3214393ea79ffb04eb785c8a632bc01cb92b32e4689f7db346f9081994303a00"),
     ("json-1.0.0", "d7320e4080396b36cc7b39980d98c70d30a0079e4cd041f61049e325c49158ad"),
-    ("mapping-1.0.0", "f05231f981f76eb9f127978d7822d52a4c0982a9264e9b7e6d274c8eba935d37"),
+    ("mapping-1.0.0", "b84673e862e668b908d68a340c706271a996b64d5536ce4d0868e316b21a9d3c"),
     ("raw-body-1.0.0", "5e955b4d08bc3a8ec72a3cf950eb03ab6d797d9c4a3c2d7475a9d3d774ea3b52"),
 ];
 

@@ -8,14 +8,16 @@ use crate::support::public_data;
 
 /// Whether the schema itself, apart from its subschemas, names a field.
 fn is_named_at_top(schema: &Value, name: &str) -> bool {
-    schema["properties"].get(name).is_some() || schema["required"].as_array().is_some_and(|it| it.contains(&name.into()))
+    schema["properties"].get(name).is_some()
+        || schema["required"].as_array().is_some_and(|it| it.contains(&name.into()))
 }
 
 #[test]
 fn closing_objects_refuses_only_unknown_fields_and_admits_nothing_invalid() {
     let Some(folder) = public_data("vectors/json-schema-test-suite/draft2020-12") else { return };
     let (mut unloadable, mut closed, mut agreed) = (Vec::new(), 0, 0);
-    for (file, content) in vector_files(&folder) {
+    // Those of `vocabulary` name a metaschema elsewhere. It is never fetched, and every schema is read as 2020-12.
+    for (file, content) in vector_files(&folder).into_iter().filter(|(file, _)| file != "vocabulary") {
         for group in serde_json::from_slice::<Vec<Value>>(&content).unwrap() {
             let Ok(schema) = request_schema(&group["schema"]) else {
                 unloadable.push(format!("{file}: {}", group["description"].as_str().unwrap()));

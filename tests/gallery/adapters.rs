@@ -12,13 +12,13 @@ const RENAMED: &str = r#"{ custom = ["/body/old"], to = ["/body/new"] }"#;
 
 /// Two releases with the same fields, between which the declaration says that nothing changes.
 fn unchanged(schema: &Value, quirk: &str) -> (Spec, Spec) {
-    (Spec::new("1.0.0", schema), quirky_step(Spec::new("2.0.0", schema), "", quirk))
+    (Spec::new("1.0.0", schema), quirky_step(Spec::new("2.0.0", schema), "1.0.0", "", quirk))
 }
 
 /// Two releases between which a `custom` entry turns `old` into `new`.
 fn renamed(old: Value, new: Value, quirk: &str) -> (Spec, Spec) {
     let (old, new) = (object(&["old"], json!({ "old": old })), object(&["new"], json!({ "new": new })));
-    (Spec::new("1.0.0", &old), quirky_step(Spec::new("2.0.0", &new), RENAMED, quirk))
+    (Spec::new("1.0.0", &old), quirky_step(Spec::new("2.0.0", &new), "1.0.0", RENAMED, quirk))
 }
 
 fn noted() -> Value {

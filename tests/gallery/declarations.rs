@@ -27,11 +27,12 @@ fn a_field_that_goes_undeclared_inside_an_array_is_refused() {
 
 #[test]
 fn a_table_that_merges_two_values_is_refused() {
-    let (old, new) = (json!({ "speed": { "enum": ["express", "overnight"] } }), json!({ "speed": { "enum": ["fast"] } }));
+    let (old, new) =
+        (json!({ "speed": { "enum": ["express", "overnight"] } }), json!({ "speed": { "enum": ["fast"] } }));
     let entries = r#"{ values = "/body/speed", pairs = [["express", "fast"], ["overnight", "fast"]] }"#;
     let refusal = refusal(old, "2.0.0", new, entries, "/body/speed");
     // The rest quotes the manifest under its temporary path.
-    assert_snapshot!(refusal.lines().find(|line| line.contains("merge")).unwrap());
+    assert_snapshot!(refusal[refusal.find("release.toml:").unwrap()..].lines().next().unwrap());
 }
 
 #[test]

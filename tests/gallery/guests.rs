@@ -43,11 +43,13 @@ impl Guest {
         BUILT[self as usize].get_or_init(|| build(&format!("tests/gallery/guests/{name}"))).as_deref()
     }
 
+    pub fn upload(self, world: &World) -> Option<String> {
+        Some(world.host.cli_with("plugin upload", &[&world.file("guest.wasm", self.component()?)]).success())
+    }
+
     /// A world whose host has this plugin.
     pub fn world(self) -> Option<World> {
-        let component = self.component()?;
         let world = World::on_sqlite();
-        world.host.cli_with("plugin upload", &[&world.file("guest.wasm", component)]).success();
-        Some(world)
+        self.upload(&world).map(|_| world)
     }
 }

@@ -96,15 +96,19 @@ fn kubernetes_ingresses_replay_between_v1beta1_and_v1() {
             old["$defs"]["io.k8s.apimachinery.pkg.util.intstr.IntOrString"] = json!({ "type": ["integer", "string"] });
         }
         let request = |major, name: &str, path: Value| {
-            let spec = json!({ name: path["backend"], "rules": [{ "host": "shop.example", "http": { "paths": [path] } }] });
+            let spec =
+                json!({ name: path["backend"], "rules": [{ "host": "shop.example", "http": { "paths": [path] } }] });
             world.pay(json!({ "metadata": { "name": "shop", "labels": { "tier": "web" } }, "spec": spec })).major(major)
         };
         let v1beta1 = |port: &Value| request(1, "backend", json!({ "backend": old_backend(port) }));
-        let v1 = |port: &Value, kind| request(2, "defaultBackend", json!({ "backend": new_backend(port), "pathType": kind }));
+        let v1 = |port: &Value, kind| {
+            request(2, "defaultBackend", json!({ "backend": new_backend(port), "pathType": kind }))
+        };
 
         world.release(Spec::new("1.0.0", &old));
         v1beta1(&json!("http")).gets("executed");
-        let step = quirky_step(Spec::new("2.0.0", &kubernetes_schema(&folder, "v1")), KUBERNETES_MAP, "splits-ports");
+        let step =
+            quirky_step(Spec::new("2.0.0", &kubernetes_schema(&folder, "v1")), "1.0.0", KUBERNETES_MAP, "splits-ports");
         world.release(step.tables("new_keys = \"upgrade-or-keep\""));
         v1(&json!({ "name": "http" }), "ImplementationSpecific").gets("replayed");
         v1(&json!({ "name": "http" }), "Prefix").gets("key-reused");

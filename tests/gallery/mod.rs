@@ -24,8 +24,8 @@ fn refusal_of_step(world: &World, old: Spec, new: Spec, pointer: &str) -> String
 }
 
 /// Uses the gallery's adapter, which does as `entries` say but for its quirk.
-fn quirky_step(spec: Spec, entries: &str, quirk: &str) -> Spec {
+pub fn quirky_step(spec: Spec, from: &str, entries: &str, quirk: &str) -> Spec {
     spec.tables(&format!(
-        "[adapter]\nfrom = \"1.0.0\"\nplugin = \"quirky-mapping@1.0.0\"\nmap = [{entries}]\noptions.quirk = \"{quirk}\""
+        "[adapter]\nfrom = \"{from}\"\nplugin = \"quirky-mapping@1.0.0\"\nmap = [{entries}]\noptions.quirk = \"{quirk}\""
     ))
 }

@@ -22,13 +22,28 @@ pub enum Change {
     Wrap,
     Narrow,
     ChangeDefault,
+    Custom,
 }
 
 use Change::*;
 
-const WITHIN_MAJOR: [Change; 3] = [AddOptional, AddWithDefault, Widen];
-pub const ALL: [Change; 13] =
-    [AddOptional, AddWithDefault, Widen, AddRequired, Remove, Rename, Nest, Reword, Scale, Retype, Wrap, Narrow, ChangeDefault];
+pub const WITHIN_MAJOR: [Change; 3] = [AddOptional, AddWithDefault, Widen];
+pub const ALL: [Change; 14] = [
+    AddOptional,
+    AddWithDefault,
+    Widen,
+    AddRequired,
+    Remove,
+    Rename,
+    Nest,
+    Reword,
+    Scale,
+    Retype,
+    Wrap,
+    Narrow,
+    ChangeDefault,
+    Custom,
+];
 
 /// A release in the making.
 pub struct Step {
@@ -52,10 +67,9 @@ impl Step {
         Self { dialect, facts_so_far, entries: Vec::new(), made: Vec::new(), id }
     }
 
-    pub fn change(mut self, is_major: bool, random: &mut ChaCha8Rng) -> Self {
+    pub fn change(mut self, changes: &[Change], count: usize, random: &mut ChaCha8Rng) -> Self {
         let mut untouched: Vec<_> = self.dialect.0.keys().cloned().collect();
         untouched.shuffle(random);
-        let (changes, count) = if is_major { (&ALL[..], 4) } else { (&WITHIN_MAJOR[..], 1) };
         for &change in changes.sample(random, count) {
             if matches!(change, AddOptional | AddWithDefault | AddRequired) {
                 self.add(change, random);
@@ -104,7 +118,8 @@ impl Step {
             (Nest, _) if old.default.is_none() => new.path.push("inner".into()),
             (Reword, _) => {
                 new.spelling = Spelling::Word { table: self.id };
-                let pairs: Value = (0..=old.highest).map(|value| json!([old.scalar(value), new.scalar(value)])).collect();
+                let pairs: Value =
+                    (0..=old.highest).map(|value| json!([old.scalar(value), new.scalar(value)])).collect();
                 self.entries.push(format!(r#"{{ values = "{scalar_at}", pairs = {pairs} }}"#));
             }
             (Scale, Spelling::Number { exponent }) => {
@@ -124,9 +139,13 @@ impl Step {
                 new.is_list = true;
                 self.entries.push(retyped(&at, "list"));
             }
+            (Custom, _) if old.path.len() == 1 => {
+                new.path[0] += "-custom";
+                self.entries.push(format!(r#"{{ custom = ["{at}"], to = ["{}"] }}"#, new.pointer()));
+            }
             _ => return false,
         }
-        if new.path != old.path {
+        if matches!(change, Rename | Nest) {
             self.entries.push(format!(r#"{{ moved = "{at}", to = "{}" }}"#, new.pointer()));
         }
         self.dialect.0.insert(fact.clone(), new);

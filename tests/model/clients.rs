@@ -119,7 +119,8 @@ impl Run<'_> {
         for (key, record) in &records {
             self.send(key, &record.first);
             let expected = json!({ "body": self.tree.0[record.release].dialect.write(&record.intent, false) });
-            let ran: Vec<Value> = calls.iter().filter(|row| row[0] == *key).map(|row| row[1].parse().unwrap()).collect();
+            let ran: Vec<Value> =
+                calls.iter().filter(|row| row[0] == *key).map(|row| row[1].parse().unwrap()).collect();
             if ran != [expected.clone()] {
                 let kind = if ran.len() > 1 { "a double execution" } else { "a wrong effect" };
                 self.violation(kind, format!("{key} ran {ran:?}, not {expected}"));

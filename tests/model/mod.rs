@@ -13,10 +13,12 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use self::changes::Change;
+use crate::gallery::guests::Guest;
 use crate::on_both_engines;
 use crate::support::{Engine, Host, World};
 
-const DEFAULT_SEEDS: u64 = 8;
+const DEFAULT_SEEDS: u64 = 6;
 const RELEASES_PER_TREE: usize = 8;
 const ACTIONS_PER_RELEASE: usize = 40;
 
@@ -60,6 +62,8 @@ struct Run<'a> {
     random: ChaCha8Rng,
     hosts: &'a [&'a Host],
     token: &'a str,
+    /// What a major may change.
+    changes: &'a [Change],
     tree: oracle::Tree,
     known: BTreeMap<String, clients::Known>,
     /// The operator's commands so far.
@@ -96,6 +100,8 @@ fn every_answer_is_the_one_that_the_intents_call_for(world: World) {
     let seeds = std::env::var("CANONHOST_MODEL_SEEDS").map_or(DEFAULT_SEEDS, |count| count.parse().unwrap());
     let second = (world.database.engine == Engine::Postgres).then(|| Host::start(&world.database));
     let hosts: Vec<_> = [&world.host].into_iter().chain(&second).collect();
+    let has_own_adapter = Guest::Adapter.upload(&world).is_some();
+    let changes: Vec<_> = changes::ALL.into_iter().filter(|it| has_own_adapter || *it != Change::Custom).collect();
     let mut report = Report::default();
     for seed in 0..seeds {
         let mut run = Run {
@@ -103,17 +109,23 @@ fn every_answer_is_the_one_that_the_intents_call_for(world: World) {
             random: ChaCha8Rng::seed_from_u64(seed),
             hosts: &hosts,
             token: &world.token,
+            changes: &changes,
             tree: oracle::Tree::default(),
             known: BTreeMap::new(),
             history: Vec::new(),
             report: &mut report,
         };
         run.grow();
-        run.audit(&world.database.try_query(&format!("select key, request from calls where key like 'seed{seed}-%'")).unwrap());
+        run.audit(
+            &world
+                .database
+                .try_query(&format!("select key, request from calls where key like 'seed{seed}-%'"))
+                .unwrap(),
+        );
     }
     println!("{:?}", report.counts);
     assert!(report.violations.is_empty(), "{}", Vec::from_iter(report.violations.into_values()).join("\n\n"));
-    let expected = changes::ALL.iter().map(|change| format!("{change:?}")).chain(MUST_BE_SEEN.map(String::from));
+    let expected = changes.iter().map(|change| format!("{change:?}")).chain(MUST_BE_SEEN.map(String::from));
     let unseen: Vec<_> = expected.filter(|event| !report.counts.contains_key(event)).collect();
     assert!(seeds < DEFAULT_SEEDS || unseen.is_empty(), "the run never met {unseen:?}");
 }

@@ -4,8 +4,9 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::Run;
-use super::changes::Step;
+use super::changes::{Step, WITHIN_MAJOR};
 use super::oracle::{Link, Release, State};
+use crate::gallery::quirky_step;
 use crate::support::project::{LOG_CALL, Spec};
 
 const MAPPED_LINKS: [Link; 3] = [Link::Upgrade, Link::UpgradeOrKeep, Link::Keep];
@@ -14,24 +15,43 @@ impl Run<'_> {
     pub fn publish_next(&mut self) {
         let (tree, random) = (&self.tree.0, &mut self.random);
         let id = tree.len();
-        let parent = id.checked_sub(1).map(|last| if random.random_bool(0.5) { last } else { random.random_range(0..id) });
+        let parent =
+            id.checked_sub(1).map(|last| if random.random_bool(0.5) { last } else { random.random_range(0..id) });
         let (major, minor, link, step) = match parent.map(|parent| &tree[parent]) {
             None => (1, 0, Link::Minor, Step::first(random)),
             Some(from) => {
                 let step = Step::from(from.dialect.clone(), from.facts_so_far, id);
                 if from.state != State::Retired && random.random_bool(0.45) {
                     let minor = tree[self.tree.latest_of(from.major).unwrap()].minor + 1;
-                    (from.major, minor, Link::Minor, step.change(false, random))
+                    (from.major, minor, Link::Minor, step.change(&WITHIN_MAJOR, 1, random))
                 } else {
-                    let link = if random.random_bool(0.12) { Link::Incompatible } else { *MAPPED_LINKS.choose(random).unwrap() };
-                    (tree.iter().map(|release| release.major).max().unwrap() + 1, 0, link, step.change(true, random))
+                    let link = if random.random_bool(0.12) {
+                        Link::Incompatible
+                    } else {
+                        *MAPPED_LINKS.choose(random).unwrap()
+                    };
+                    (
+                        tree.iter().map(|release| release.major).max().unwrap() + 1,
+                        0,
+                        link,
+                        step.change(self.changes, 4, random),
+                    )
                 }
             }
         };
         let Step { dialect, facts_so_far, entries, made, .. } = step;
         self.report.seen(format!("{link:?}"));
         made.iter().filter(|_| link != Link::Incompatible).for_each(|change| self.report.seen(format!("{change:?}")));
-        self.tree.0.push(Release { major, minor, parent, link, state: State::Published, dialect, facts_so_far, entries });
+        self.tree.0.push(Release {
+            major,
+            minor,
+            parent,
+            link,
+            state: State::Published,
+            dialect,
+            facts_so_far,
+            entries,
+        });
         self.publish(id);
         if self.random.random_bool(0.8) {
             self.set_state(id, State::Active);
@@ -60,13 +80,19 @@ impl Run<'_> {
         let effect = LOG_CALL.replace("'id', id", &format!("'id', id, 'release', '{version}'"));
         let spec = Spec::new(&version, &schema).operation(&self.operation).effect(&effect);
         let (from, entries) = (release.parent.map(|id| self.tree.0[id].version()), release.entries.join(", "));
+        let mapped = |spec: Spec, from| match entries.contains("{ custom") {
+            true => quirky_step(spec, from, &entries, "adds-a-suffix"),
+            false => spec.mapped(from, &entries),
+        };
         let spec = match (&from, release.link) {
             (None, _) => spec,
-            (Some(from), Link::Incompatible) => spec.tables(&format!("[adapter]\nfrom = \"{from}\"\nincompatible = \"by chance\"")),
-            (Some(from), Link::Minor) => spec.mapped(from, &entries),
-            (Some(from), Link::Upgrade) => spec.mapped(from, &entries).tables("new_keys = \"upgrade\""),
-            (Some(from), Link::UpgradeOrKeep) => spec.mapped(from, &entries).tables("new_keys = \"upgrade-or-keep\""),
-            (Some(from), Link::Keep) => spec.mapped(from, &entries).tables("new_keys = \"keep\""),
+            (Some(from), Link::Incompatible) => {
+                spec.tables(&format!("[adapter]\nfrom = \"{from}\"\nincompatible = \"by chance\""))
+            }
+            (Some(from), Link::Minor) => mapped(spec, from),
+            (Some(from), Link::Upgrade) => mapped(spec, from).tables("new_keys = \"upgrade\""),
+            (Some(from), Link::UpgradeOrKeep) => mapped(spec, from).tables("new_keys = \"upgrade-or-keep\""),
+            (Some(from), Link::Keep) => mapped(spec, from).tables("new_keys = \"keep\""),
         };
         self.history.push(format!("publish {version} from {from:?}, {:?}: [{entries}] {schema}", release.link));
         let folder = tempfile::tempdir().unwrap();

@@ -119,7 +119,8 @@ impl Tree {
     }
 
     fn refusal(&self, sent: &Sent) -> Allowed {
-        let in_state = |state| self.0.iter().filter(move |release| release.major == sent.major && release.state == state);
+        let in_state =
+            |state| self.0.iter().filter(move |release| release.major == sent.major && release.state == state);
         if in_state(State::Retired).next().is_some() {
             &["version-retired"]
         } else if in_state(State::Published).any(|release| release.dialect.read(&sent.body()).is_some()) {
@@ -141,8 +142,10 @@ impl Tree {
             return &["request-invalid", "needs-reconciliation"];
         };
         let steps = [self.branch(reader, record.release), self.branch(record.release, reader)].concat();
-        let can_cross = |&id: &usize| [id, self.0[id].parent.unwrap()].iter().all(|&id| self.0[id].dialect.can_say(&intent));
-        if steps.iter().any(|&id| self.0[id].link == Link::Incompatible) || self.defaults_clash(reader, record.release) {
+        let can_cross =
+            |&id: &usize| [id, self.0[id].parent.unwrap()].iter().all(|&id| self.0[id].dialect.can_say(&intent));
+        if steps.iter().any(|&id| self.0[id].link == Link::Incompatible) || self.defaults_clash(reader, record.release)
+        {
             &["needs-reconciliation"]
         } else if intent == record.intent && steps.iter().all(can_cross) {
             &["replayed"]

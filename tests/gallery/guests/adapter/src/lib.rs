@@ -34,6 +34,7 @@ fn translate(configuration: &[u8], direction: Direction, document: &str) -> Resu
     quirk::fail_on_rare(quirk, document);
     let text = adapter::translate(configuration, direction, document, |document, taken| match quirk {
         "splits-ports" => port::translate(direction, document, taken),
+        "adds-a-suffix" => toggle_suffix(direction, document, &taken[0]),
         _ => rename(quirk, direction, document, &taken[0]),
     })?;
     let mut document = json::parse(text.as_bytes())?;
@@ -69,4 +70,14 @@ fn rename(quirk: &str, direction: Direction, document: &mut Value, taken: &Point
     };
     document["body"][name] = value;
     Ok(())
+}
+
+/// Carries a field to its name with `-custom` added, or back.
+fn toggle_suffix(direction: Direction, document: &mut Value, taken: &Pointer) -> Result<(), Fault> {
+    let (parent, name) = taken.field().unwrap();
+    let target = match direction {
+        Direction::Up => parent.key(&format!("{name}-custom")),
+        Direction::Down => parent.key(name.strip_suffix("-custom").unwrap()),
+    };
+    taken.take(document).map_or(Ok(()), |value| target.put(document, value))
 }
