@@ -21,7 +21,7 @@ pub enum Change {
     Retype,
     Wrap,
     Narrow,
-    ChangeDefault,
+    FlipDefault,
     Custom,
 }
 
@@ -41,7 +41,7 @@ pub const ALL: [Change; 14] = [
     Retype,
     Wrap,
     Narrow,
-    ChangeDefault,
+    FlipDefault,
     Custom,
 ];
 
@@ -108,7 +108,7 @@ impl Step {
             (Widen, _) => new.highest += 1,
             // Implied values and defaults are 0 or 1, and so stay allowed.
             (Narrow, _) if old.highest > 1 => new.highest -= 1,
-            (ChangeDefault, _) if old.default.is_some() => new.default = old.default.map(|default| 1 - default),
+            (FlipDefault, _) if old.default.is_some() => new.default = old.default.map(|default| 1 - default),
             (Remove, _) if old.path.len() == 1 && self.dialect.0.len() > 2 => {
                 self.entries.push(presence_entry("removed", fact, &old));
                 self.dialect.0.remove(fact);
