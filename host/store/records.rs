@@ -78,7 +78,7 @@ from_columns!(RecordSummary { record, state, release, status, created_at_ms });
 
 pub struct RecordFilter<'a> {
     pub operation: &'a str,
-    pub state: Option<&'a str>,
+    pub state: &'a str,
     pub since_ms: i64,
     /// The time, scope and key that every listed record comes before.
     pub before: (i64, &'a str, &'a str),
@@ -104,13 +104,8 @@ impl Store {
 
     /// Newest first.
     pub async fn records(&self, filter: &RecordFilter<'_>) -> Result<Vec<RecordSummary>> {
-        let statement = match filter.state {
-            None | Some("settled") => query!("list"),
-            Some(_) => query!("list_unsettled"),
-        };
-        let (time, scope, key) = filter.before;
-        let statement = statement.bind(filter.operation).bind(filter.since_ms).bind(time).bind(scope).bind(key);
-        self.read(statement.bind(filter.state.unwrap_or_default()).bind(filter.most)).await
+        let RecordFilter { operation, state, since_ms, before: (time, scope, key), most } = *filter;
+        self.read(query!("list", operation, state, since_ms, time, scope, key, most)).await
     }
 
     pub async fn raise_doubt(&self, key: &RecordKey, reason: &str) -> Result<()> {

@@ -76,13 +76,16 @@ create table canonhost.records (
   headers text,
   body bytea,
   primary key (scope, operation, key)
-);
+) with (vacuum_truncate = false);
 
--- A look-up by key implies none of these conditions, so a plan made while the table was small cannot settle on the
--- wrong index.
-create index records_by_expiry on canonhost.records (operation, release, expires_at_ms) where expires_at_ms is not null;
-create index records_by_age on canonhost.records (operation, created_at_ms) where created_at_ms >= 0;
-create index records_unsettled on canonhost.records (operation, state, created_at_ms) where state <> 'settled';
+-- A look-up by key must use the primary key, even if it was planned while the ledger was young. So the table keeps
+-- enough pages that scanning it never looks cheap, and the other indexes have a collation that no look-up has.
+insert into canonhost.records (created_at_ms, scope, operation, key, state, release, body)
+select 0, '', '', n, '', '', convert_to(repeat(' ', 1900), 'UTF8') from generate_series(1, 256) n;
+delete from canonhost.records;
+
+create index records_by_expiry on canonhost.records (operation collate "POSIX", release, expires_at_ms);
+create index records_by_age on canonhost.records (operation collate "POSIX", state, created_at_ms);
 
 create function canonhost.refuse_change() returns trigger language plpgsql
 as $$ begin raise exception 'canonhost: % cannot be changed', tg_argv[0]; end $$;
@@ -197,22 +200,25 @@ $$;
 create function canonhost.lock_id(scope text, operation text, key text) returns bigint language sql immutable
 as $$ select hashtextextended(scope || E'\n' || operation || E'\n' || key, 7161124099823268211) $$;
 
+-- One row, with why an attempt that holds its key's lock must stop, or null. The planner folds it into its caller.
+create function canonhost.obstacle(generation bigint, scope text, operation text, key text) returns setof text
+language sql stable
+as $$
+  select case
+    when c.generation <> $1 then 'stale'
+    when exists (select from canonhost.records r where r.scope = $2 and r.operation = $3 and r.key = $4) then 'known'
+  end
+  from canonhost.catalogue c
+$$;
+
 -- Takes the key's lock until the transaction ends. Returns why an attempt must stop, or null.
-create function canonhost.admit(generation bigint, scope text, operation text, key text) returns text
-language plpgsql set enable_seqscan = off
+create function canonhost.admit(generation bigint, scope text, operation text, key text) returns text language plpgsql
 as $$
 begin
   if not pg_try_advisory_xact_lock(canonhost.lock_id(scope, operation, key)) then
     return 'busy';
   end if;
-  return (
-    select case
-      when c.generation <> admit.generation then 'stale'
-      when exists (select from canonhost.records r
-                   where r.scope = admit.scope and r.operation = admit.operation and r.key = admit.key) then 'known'
-    end
-    from canonhost.catalogue c where c.id = 1
-  );
+  return (select * from canonhost.obstacle(generation, scope, operation, key));
 end
 $$;
 
@@ -252,11 +258,11 @@ returns table (
   request_hash bytea, hash_key text, vouches text, imported boolean, created_at_ms bigint, expires_at_ms bigint,
   status smallint, headers text, body bytea
 )
-language plpgsql stable set enable_seqscan = off set plan_cache_mode = force_generic_plan
+language plpgsql stable set plan_cache_mode = force_generic_plan
 as $$
 begin
   return query
-  select (select c.generation from canonhost.catalogue c where c.id = 1), r.state, r.release, r.reader, r.canonicalizer,
+  select (select c.generation from canonhost.catalogue c), r.state, r.release, r.reader, r.canonicalizer,
          r.response_version, r.digest, r.request_hash, r.hash_key, r.vouches, r.imported, r.created_at_ms,
          r.expires_at_ms, r.status, r.headers, r.body
   from generate_subscripts(keys, 1) n
@@ -329,7 +335,7 @@ create constraint trigger claim_needs_outcome after insert on canonhost.open_cla
 deferrable initially deferred for each row execute function canonhost.refuse_open_claim();
 
 -- A ticket is `hex(terms).hex(signature)`. The nested hash does the work of an HMAC without needing pgcrypto.
-create function canonhost.open_ticket(ticket text) returns jsonb language plpgsql stable set enable_seqscan = off
+create function canonhost.open_ticket(ticket text) returns jsonb language plpgsql stable
 as $$
 declare
   secret bytea := (select ticket_secret from canonhost.catalogue where id = 1);

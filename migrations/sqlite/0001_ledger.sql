@@ -64,8 +64,7 @@ create table canonhost_records (
   primary key (scope, operation, key)
 );
 create index canonhost_records_by_expiry on canonhost_records (operation, release, expires_at_ms);
-create index canonhost_records_by_age on canonhost_records (operation, created_at_ms);
-create index canonhost_records_unsettled on canonhost_records (operation, state, created_at_ms) where state <> 'settled';
+create index canonhost_records_by_age on canonhost_records (operation, state, created_at_ms);
 
 create trigger canonhost_pin_never_changes before update on canonhost_records
 when (old.scope, old.operation, old.key) is not (new.scope, new.operation, new.key)

@@ -181,8 +181,9 @@ command!(ListRecords: Read "/records" -> RecordPage, |list, service, _| {
             std::cmp::Ordering::Equal => (time, scope.as_str(), key.as_str()),
             std::cmp::Ordering::Greater => (time, "", ""),
         };
-        let filter = RecordFilter { operation, state: list.state.as_deref(), since_ms, before, most: most + 1 };
-        records.extend(service.store.records(&filter).await?);
+        for state in STATES.into_iter().filter(|state| list.state.as_ref().is_none_or(|wanted| wanted == state)) {
+            records.extend(service.store.records(&RecordFilter { operation, state, since_ms, before, most: most + 1 }).await?);
+        }
     }
     records.sort_by_cached_key(|summary| std::cmp::Reverse(position(summary)));
     let has_more = records.len() > most as usize;

@@ -96,7 +96,7 @@ async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, Str
     Ok(Ok(Function { alone: call("", "jsonb"), shared: call("_shared", "jsonb[]") }))
 }
 
-/// How the function reads the last statement's `body` and `headers`.
+/// The expression that reads the last statement's `body`, and the statement that reads its `headers`.
 fn outcome_expressions(columns: &[(String, String)]) -> Result<[&'static str; 2], String> {
     statements::check_outcome_columns(columns.iter().map(|(name, _)| name.as_str()))?;
     let type_of = |wanted: &str| columns.iter().find(|(name, _)| name == wanted).map(|(_, kind)| kind.as_str());
@@ -106,8 +106,10 @@ fn outcome_expressions(columns: &[(String, String)]) -> Result<[&'static str; 2]
         _ => return Err("the column `body` must be JSON".into()),
     };
     let headers = match type_of("headers") {
-        None => "null",
-        Some("JSONB" | "JSON" | "TEXT" | "VARCHAR") => "canonhost.storable_headers(canonhost_row.headers::jsonb)",
+        None => "",
+        Some("JSONB" | "JSON" | "TEXT" | "VARCHAR") => {
+            "  canonhost_headers := canonhost.storable_headers(canonhost_row.headers::jsonb);"
+        }
         _ => return Err("the column `headers` must be a JSON object".into()),
     };
     match type_of("status") {

@@ -9,12 +9,16 @@ create function canonhost.{name}(
 as ${tag}$
 #variable_conflict use_column
 declare
-  canonhost_obstacle text := canonhost.admit($8, $2, $9, $3);
+  canonhost_obstacle text;
   canonhost_row record;
-  canonhost_headers text;
   canonhost_body text;
-  canonhost_now bigint;
+  canonhost_headers text;
 begin
+  -- As `canonhost.admit` does, without the cost of calling it.
+  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $9, $3)) then
+    return 'busy';
+  end if;
+  select * into canonhost_obstacle from canonhost.obstacle($8, $2, $9, $3);
   if canonhost_obstacle is not null then
     return canonhost_obstacle;
   end if;
@@ -22,20 +26,19 @@ begin
 {statements}
 
   canonhost_body := coalesce({body}, '');
-  canonhost_headers := {headers};
+{headers}
   -- Each expression is compiled anew in every transaction, so the usual case takes few.
   if canonhost.insist_on_durability() is not null
      or not coalesce(canonhost_row.status between 200 and 499, false)
      or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
     perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
   end if;
-  canonhost_now := canonhost.clock_ms();
   insert into canonhost.records (
     scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
     status, headers, body, created_at_ms, expires_at_ms
   ) values (
     $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost_now, canonhost_now + $14
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $14
   );
   return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
 end

@@ -1,13 +1,13 @@
 -- :sweep
 delete from canonhost.records where ctid in (
   select ctid from canonhost.records
-  where operation = $1 and release = $2 and expires_at_ms <= canonhost.now_ms()
+  where operation collate "POSIX" = $1 and release = $2 and expires_at_ms <= canonhost.now_ms()
   order by expires_at_ms limit $3 for update skip locked
 ) returning 1;
 
 -- :any_expired
 select 1 from canonhost.records
-where operation = $1 and release = $2 and expires_at_ms <= canonhost.now_ms() order by expires_at_ms limit 1;
+where operation collate "POSIX" = $1 and release = $2 and expires_at_ms <= canonhost.now_ms() order by expires_at_ms limit 1;
 
 -- :forget_swept_doubts
 delete from canonhost.doubts as d where not exists (
@@ -15,21 +15,13 @@ delete from canonhost.doubts as d where not exists (
 );
 
 -- :pinned
-select (select count(*) from canonhost.records where operation = $1 and release = $2 and expires_at_ms is not null)
-       + (select count(*) from canonhost.records
-          where operation = $1 and state <> 'settled' and release = $2 and expires_at_ms is null),
-       (select max(expires_at_ms) from canonhost.records where operation = $1 and release = $2 and expires_at_ms is not null);
+select (select count(*) from canonhost.records where operation collate "POSIX" = $1 and release = $2),
+       (select max(expires_at_ms) from canonhost.records where operation collate "POSIX" = $1 and release = $2);
 
 -- :list
 select scope, operation, key, state, release, status, created_at_ms from canonhost.records
-where operation = $1 and created_at_ms >= 0 and created_at_ms >= $2 and created_at_ms <= $3
-  and (created_at_ms < $3 or (scope, key) < ($4, $5)) and ($6 = '' or state = $6)
-order by created_at_ms desc, scope desc, key desc limit $7;
-
--- :list_unsettled
-select scope, operation, key, state, release, status, created_at_ms from canonhost.records
-where operation = $1 and state <> 'settled' and state = $6 and created_at_ms >= $2 and created_at_ms <= $3
-  and (created_at_ms < $3 or (scope, key) < ($4, $5))
+where operation collate "POSIX" = $1 and state = $2 and created_at_ms >= $3 and created_at_ms <= $4
+  and (created_at_ms < $4 or (scope, key) < ($5, $6))
 order by created_at_ms desc, scope desc, key desc limit $7;
 
 -- :raise_doubt

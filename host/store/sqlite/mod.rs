@@ -120,7 +120,12 @@ fn migrate(connection: &mut Connection) -> Result<()> {
 fn respell(mut statement: Statement) -> Statement {
     let text = statement.text.replace("canonhost.now_ms()", "cast(unixepoch('subsec') * 1000 as integer)");
     let text = text.replace("canonhost.each(", "json_each(").replace("canonhost.", "canonhost_");
-    statement.text = text.replace(" for update skip locked", "").replace("ctid", "rowid").replace('$', "?").into();
+    statement.text = text
+        .replace(" for update skip locked", "")
+        .replace(" collate \"POSIX\"", "")
+        .replace("ctid", "rowid")
+        .replace('$', "?")
+        .into();
     statement
 }
 

@@ -5,6 +5,8 @@
 //! [`adapter::translate`], so that a plugin holds only what it does differently.
 
 pub mod adapter;
+#[cfg(target_arch = "wasm32")]
+mod arena;
 pub mod canonicalizer;
 mod defaults;
 pub mod form;
