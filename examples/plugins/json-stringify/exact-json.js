@@ -1,0 +1,1 @@
+../../../host/cli/authoring/templates/js/exact-json.js

@@ -1,0 +1,1 @@
+../../../host/cli/authoring/templates/js/canonicalizer/stock.js

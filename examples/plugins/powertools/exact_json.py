@@ -1,0 +1,1 @@
+../../../host/cli/authoring/templates/python/exact_json.py

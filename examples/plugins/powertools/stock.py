@@ -1,0 +1,1 @@
+../../../host/cli/authoring/templates/python/canonicalizer/stock.py

@@ -1,0 +1,47 @@
+//! Builds a Rust crate into a core module, and wraps that as a component.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+use super::run;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+pub fn build(folder: &Path, out: &Path) -> anyhow::Result<()> {
+    let to_install = "install Rust, which rustup.rs explains";
+    let libraries = run(
+        Command::new("rustc").current_dir(folder).args(["--print", "target-libdir", "--target", TARGET]),
+        to_install,
+    )?;
+    ensure!(
+        Path::new(libraries.trim()).exists(),
+        "Rust lacks its WebAssembly target; run `rustup target add {TARGET}`"
+    );
+
+    // Panic messages would otherwise carry this machine's paths into the component.
+    let home =
+        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
+    let registries = home.and_then(|home| home.join("registry/src").read_dir().ok()).into_iter().flatten().flatten();
+    let flags: Vec<_> =
+        registries.map(|registry| format!("--remap-path-prefix={}=crates", registry.path().display())).collect();
+    let mut cargo = Command::new("cargo");
+    cargo.current_dir(folder).args(["build", "--profile", "plugin", "--target", TARGET]);
+    cargo
+        .args(["--message-format", "json-render-diagnostics", "--config"])
+        .arg(format!("target.{TARGET}.rustflags={flags:?}"));
+    let messages = run(&mut cargo, to_install)?;
+
+    let files =
+        messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned());
+    let module = files
+        .flatten()
+        .filter_map(|file| file.as_str().map(PathBuf::from))
+        .rfind(|file| file.extension() == Some("wasm".as_ref()));
+    let module = std::fs::read(module.context("cargo made no .wasm file; set crate-type = [\"cdylib\"]")?)?;
+    let component = wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()?;
+    Ok(std::fs::write(out, component)?)
+}
+

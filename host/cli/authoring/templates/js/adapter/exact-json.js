@@ -1,0 +1,1 @@
+../exact-json.js

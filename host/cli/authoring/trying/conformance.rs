@@ -1,0 +1,147 @@
+//! `canonhost plugin test`: the checks of a publish, and probes for the mistakes that a trial can miss.
+
+use anyhow::{anyhow, bail, ensure};
+use canonhost_mapping::json;
+use serde_json::{Value, json};
+
+use super::bench::{Bench, Drafts, Subject};
+use super::body_alone;
+use crate::cli::output::say;
+use crate::protocol::{CanonicalRequest, Problem};
+use crate::release::Release;
+use crate::sandbox::{Adapter, Body, Mappings, Meter, Payload, Request, Role};
+
+/// The schemas and the map for a plugin that comes with none.
+const FIXTURES: &str = include_str!("fixtures.json");
+
+/// Bodies that fit the fixture and differ in intent, but that a careless JSON library makes one.
+const DISTINCT: [(&str, [&str; 2]); 4] = [
+    ("keeps every digit of an integer", [r#"{"amount":9007199254740992}"#, r#"{"amount":9007199254740993}"#]),
+    ("keeps every digit of a fraction", [r#"{"amount":0.1}"#, r#"{"amount":0.10000000000000000001}"#]),
+    ("tells null from absent", [r#"{"amount":1}"#, r#"{"amount":1,"note":null}"#]),
+    ("keeps a key named __proto__", [r#"{"amount":1,"labels":{}}"#, r#"{"amount":1,"labels":{"__proto__":"a"}}"#]),
+];
+
+const MALFORMED: [&[u8]; 5] = [b"{", b"\xff\xfe", b"%zz=[", b"{\"a\":1,\"a\":2}", b"null"];
+
+#[derive(clap::Args)]
+pub struct Test {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+#[derive(Default)]
+struct Tally {
+    failed: Vec<&'static str>,
+}
+
+impl Tally {
+    fn check<T>(&mut self, claim: &'static str, result: anyhow::Result<T>) -> Option<T> {
+        match &result {
+            Ok(_) => say!("ok       {claim}"),
+            Err(error) => {
+                say!("FAILED   {claim}\n    {}", format!("{error:#}").trim().replace('\n', "\n    "));
+                self.failed.push(claim);
+            }
+        }
+        result.ok()
+    }
+}
+
+impl Test {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut bench = Bench::new(self.subject)?;
+        let given = bench.given_drafts()?;
+        let plugin = bench.plugin.clone();
+        say!("ok       imports nothing, and describes itself as the {} {}", plugin.role.name(), plugin.id);
+        let (mut tally, fixtures) = (Tally::default(), serde_json::from_str::<Value>(FIXTURES)?);
+        let has_own_schema = given.is_some();
+        let drafts = match (given, &plugin.role) {
+            (Some(drafts), _) => drafts,
+            (None, Role::Canonicalizer(_)) => {
+                let mut drafts = bench.canonicalizing(&fixtures["old"])?;
+                drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;
+                drafts
+            }
+            (None, Role::Adapter(Adapter { mappings: Mappings::FromRelease, .. })) => {
+                bench.adapting(&fixtures["old"], &fixtures["new"], &fixtures["map"])?
+            }
+            (None, Role::Adapter(_)) => {
+                say!("skipped  the checks of a publish; give --schema OLD --schema NEW, or --release DIR");
+                return Ok(());
+            }
+        };
+        check_publish(&mut bench, &drafts, &mut tally);
+        if !bench.is_adapter()
+            && let Some(release) = bench.configure(&drafts).ok().and_then(|mut releases| releases.pop())
+        {
+            tally.check("answers a malformed body without a trap", survives_malformed_bodies(&release));
+            if !has_own_schema {
+                probe(&release, &mut tally);
+            }
+        }
+        ensure!(tally.failed.is_empty(), "{} failed these checks: {}", plugin.id, tally.failed.join("; "));
+        Ok(())
+    }
+}
+
+fn check_publish(bench: &mut Bench, drafts: &Drafts, tally: &mut Tally) {
+    let claim = match bench.is_adapter() {
+        true => "accounts for every field, does as it declares, and loses nothing",
+        false => "is deterministic, leaves its own output unchanged, and ignores no field",
+    };
+    for field in tally.check(claim, bench.admit(drafts)).into_iter().flat_map(|admitted| admitted.unexercised) {
+        say!("skipped  {field}, for which no valid request was found");
+    }
+}
+
+/// Calls the plugin directly, since the host turns malformed JSON away before a plugin sees it.
+fn survives_malformed_bodies(release: &Release) -> anyhow::Result<()> {
+    let Role::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.role else { return Ok(()) };
+    let media_type = release.media_type()?;
+    for bytes in MALFORMED {
+        let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });
+        let request = Request { body, headers: Vec::new(), path: Vec::new(), query: Vec::new() };
+        let answer = canonicalizer.canonicalize(&mut Meter::default(), &release.canonicalizer.configuration, &request);
+        if let Err(error) = answer {
+            bail!("for the body {}: {error}", bytes.escape_ascii());
+        }
+    }
+    Ok(())
+}
+
+fn probe(release: &Release, tally: &mut Tally) {
+    let read = |body: &str| -> anyhow::Result<CanonicalRequest> {
+        let document = json!({ "body": json::parse(body.as_bytes())? });
+        release.read_document(&mut Meter::default(), &document)?.map_err(|unread| Problem::from(unread).into())
+    };
+    for (claim, [one, other]) in DISTINCT {
+        let differ = || {
+            ensure!(read(one)?.text != read(other)?.text, "these get one canonical form: {one} and {other}");
+            Ok(())
+        };
+        tally.check(claim, differ());
+    }
+    let set_aside = read(r#"{"amount":1,"trace":"a"}"#).and_then(|request| {
+        ensure!(request.volatile.get("trace") == Some(&json!("a")), "it does not hand /body/trace over");
+        Ok(())
+    });
+    tally.check("sets a volatile value aside", set_aside);
+    if release.media_type().is_ok_and(|media_type| media_type == "application/json") {
+        tally.check("ignores spaces, escapes and the order of keys", ignores_spelling(release));
+    }
+    let lines = vec![json!({ "sku": "A".repeat(24), "count": 2 }); 20_000];
+    let large = json!({ "amount": 1, "lines": lines }).to_string();
+    tally.check("reads a body of 0.9 MB within its fuel and memory", read(&large));
+}
+
+fn ignores_spelling(release: &Release) -> anyhow::Result<()> {
+    let read = |body: &str| -> anyhow::Result<String> {
+        let sent = body_alone("application/json", body.as_bytes());
+        let request = release.read(&mut Meter::default(), &sent, json::MAX_DEPTH - 1)?;
+        Ok(request.map_err(|unread| anyhow!("{body} is refused: {}", Problem::from(unread)))?.text)
+    };
+    let (one, other) = (read(r#"{"amount":1,"note":"é"}"#)?, read(r#"{ "note": "\u00e9", "amount": 1 }"#)?);
+    ensure!(one == other, "one request gets two canonical forms: {one} and {other}");
+    Ok(())
+}

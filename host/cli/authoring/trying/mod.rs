@@ -1,0 +1,20 @@
+//! `canonhost plugin run` and `plugin test`: a component in the host's own sandbox, with no host.
+
+mod bench;
+mod conformance;
+mod run;
+
+pub use self::conformance::Test;
+pub use self::run::Run;
+use crate::release::{Sent, SentBody};
+
+/// A request with no parameters.
+fn body_alone(media_type: &str, bytes: &[u8]) -> Sent {
+    Sent {
+        method: "POST".into(),
+        target: String::new(),
+        media_type: media_type.into(),
+        headers: Vec::new(),
+        body: SentBody::Whole(bytes.to_vec().into()),
+    }
+}

@@ -1,0 +1,76 @@
+//! What `plugin new` writes, and what `plugin build` says when it cannot start.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::support::{Printed, canonhost, repository};
+
+fn plugin(folder: &TempDir, words: &str) -> Printed {
+    // With no PATH, no tool can be found.
+    Printed::by(canonhost().current_dir(folder).env("PATH", "").arg("plugin").args(words.split(' ')))
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let (mut found, mut pending) = (BTreeMap::new(), vec![folder.to_owned()]);
+    while let Some(path) = pending.pop() {
+        match path.read_dir() {
+            Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => {
+                found.insert(path.strip_prefix(folder).unwrap().into(), std::fs::read_to_string(&path).unwrap());
+            }
+        }
+    }
+    found
+}
+
+#[test]
+fn a_rust_project_vendors_every_file_of_the_sdk() {
+    let folder = TempDir::new().unwrap();
+    plugin(&folder, "new mine --lang rust").success();
+    for name in ["sdk", "mapping"] {
+        let mut source = files(&repository().join("plugins").join(name));
+        source.retain(|path, _| !path.starts_with("tests"));
+        let vendored = files(&folder.path().join("mine/vendor").join(name));
+        assert_eq!(Vec::from_iter(vendored.keys()), Vec::from_iter(source.keys()));
+        assert!(vendored == source);
+    }
+}
+
+#[test]
+fn an_existing_project_is_not_overwritten() {
+    let folder = TempDir::new().unwrap();
+    plugin(&folder, "new mine --lang js").success();
+    let before = files(folder.path());
+    plugin(&folder, "new mine --lang python").refusal(&["mine already exists"]);
+    assert!(files(folder.path()) == before);
+}
+
+#[test]
+fn a_name_that_is_no_package_name_is_refused() {
+    let folder = TempDir::new().unwrap();
+    for name in ["a\"b", "1st", "Upper", "a@1", "trailing-", ".."] {
+        plugin(&folder, &format!("new {name}")).refusal(&[name, "cannot be a plugin's name"]);
+    }
+    assert!(files(folder.path()).is_empty());
+}
+
+#[test]
+fn a_missing_tool_is_named_with_how_to_get_it() {
+    let folder = TempDir::new().unwrap();
+    for (language, tool, cure) in
+        [("rust", "`rustc`", "install Rust"), ("js", "`npm`", "install Node.js"), ("python", "`python3`", "install Python")]
+    {
+        plugin(&folder, &format!("new {language} --lang {language}")).success();
+        plugin(&folder, &format!("build {language}")).refusal(&[tool, cure]);
+    }
+}
+
+#[test]
+fn a_folder_that_is_no_plugin_project_is_refused() {
+    let folder = TempDir::new().unwrap();
+    plugin(&folder, "build").refusal(&["no Cargo.toml, package.json or pyproject.toml"]);
+    std::fs::write(folder.path().join("package.json"), "{}").unwrap();
+    plugin(&folder, "build").refusal(&["package.json", "canonhost.world"]);
+}

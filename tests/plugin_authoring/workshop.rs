@@ -1,0 +1,90 @@
+//! An empty folder outside the checkout, in which commands run with a language's tools at hand.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::support::{Printed, World, canonhost, free_port, skip};
+
+/// Downloads and compiled dependencies, which every workshop shares.
+const SHARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-tools");
+
+pub struct Workshop {
+    pub folder: TempDir,
+    /// No two builds of an interpreter are the same bytes, so a shared cache of compiled code would only grow.
+    cache: TempDir,
+}
+
+impl Workshop {
+    /// `None` if the test has been reported as skipped.
+    pub fn with_tools_for(language: &str) -> Option<Self> {
+        let probe = match language {
+            "rust" => "test -d \"$(rustc --print target-libdir --target wasm32-unknown-unknown)\"",
+            "js" => "node --version && npm --version",
+            _ => "python3 -c 'import ensurepip, tomllib, venv'",
+        };
+        let workshop = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
+        match workshop.shell(probe).succeeded {
+            true => Some(workshop),
+            false => skip(&format!("the tools for {language} plugins are missing: `{probe}` fails")),
+        }
+    }
+
+    /// Stops at the first command that fails, and leaves nothing running.
+    pub fn shell(&self, script: &str) -> Printed {
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", &format!("trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}")]);
+        bash.current_dir(&self.folder).env("PATH", search_path()).env("CANONHOST_CACHE_DIR", self.cache.path());
+        for (variable, name) in [("CARGO_TARGET_DIR", "cargo"), ("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip")] {
+            bash.env(variable, Path::new(SHARED).join(name));
+        }
+        bash.env("npm_config_prefer_offline", "true").env("no_proxy", no_proxy());
+        bash.env("CANONHOST_LISTEN", format!("127.0.0.1:{}", free_port())).env("CANONHOST_ADMIN_LISTEN", "127.0.0.1:0");
+        Printed::by(&mut bash)
+    }
+
+    /// Gives the world a host that uses the code that this workshop has compiled.
+    pub fn restart(&self, world: &mut World) {
+        world.restart(&[("CANONHOST_CACHE_DIR", self.cache.path().to_str().unwrap())]);
+    }
+
+    pub fn compiled_files(&self) -> Vec<(PathBuf, std::time::SystemTime)> {
+        let entries = self.cache.path().read_dir().unwrap().map(Result::unwrap);
+        let mut files: Vec<_> = entries.map(|it| (it.path(), it.metadata().unwrap().modified().unwrap())).collect();
+        files.sort();
+        files
+    }
+
+    pub fn path(&self, inside: &str) -> PathBuf {
+        self.folder.path().join(inside)
+    }
+}
+
+fn no_proxy() -> String {
+    format!("127.0.0.1,{}", std::env::var("no_proxy").unwrap_or_default())
+}
+
+fn search_path() -> OsString {
+    let binary = Path::new(canonhost().get_program()).parent().map(Path::to_owned);
+    let wasm = std::env::var_os("CANONHOST_TEST_WASM_BIN").map(PathBuf::from);
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    std::env::join_paths(binary.into_iter().chain(wasm).chain(std::env::split_paths(&inherited))).unwrap()
+}
+
+/// The text of each fenced block of one kind. Of the `###` sections, only the one with this title counts.
+pub fn code_blocks(page: &str, kind: &str, title: &str) -> String {
+    let (mut text, mut fence, mut applies) = (String::new(), None, true);
+    for line in page.lines() {
+        match (fence, line.strip_prefix("```")) {
+            (None, Some(opened)) => fence = Some(opened),
+            (Some(_), Some(_)) => fence = None,
+            (Some(open), None) if open == kind && applies => text.extend([line, "\n"]),
+            (None, None) if line.starts_with("##") => applies = line.strip_prefix("### ").is_none_or(|it| it == title),
+            _ => {}
+        }
+    }
+    assert!(!text.is_empty(), "the page has no {kind} block");
+    text
+}
