@@ -14,6 +14,12 @@ const HURRIED_FUEL: u64 = 4_000_000;
 
 const MAX_RESULT_BYTES: usize = 64 << 20;
 
+/// A plugin has no imports through which to say why it is about to trap. So a request for this many pages and up to
+/// 255 more, which is about 3 GiB, stands for one byte of that message.
+const LAST_WORDS_PAGES: usize = 0xc100;
+const MAX_LAST_WORDS_BYTES: usize = 1024;
+const PAGE_BYTES: usize = 64 << 10;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {
     /// Only under [`Meter::hurried`]. Calls have no effects, so the work can simply start again elsewhere.
@@ -57,13 +63,14 @@ impl Runtime {
             true => HURRIED_FUEL.saturating_sub(meter.fuel),
             false => BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
         };
-        let mut store = Store::new(&self.engine, Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes });
+        let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, last_words: Vec::new() };
+        let mut store = Store::new(&self.engine, usage);
         store.limiter(|usage| usage);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
         let result = store.set_fuel(fuel).and_then(|()| call(&mut store));
         meter.fuel += fuel - store.get_fuel().unwrap_or(0);
         meter.peak_memory_bytes = meter.peak_memory_bytes.max(store.data().memory_bytes);
-        result.map_err(|error| match error.downcast_ref() {
+        let result = result.map_err(|error| match error.downcast_ref() {
             Some(Trap::OutOfFuel) if meter.hurried => CallError::NeedsPatience,
             Some(Trap::OutOfFuel) => CallError::Failed("it ran out of fuel, so it may be looping".into()),
             _ if error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
@@ -71,7 +78,15 @@ impl Runtime {
             _ => CallError::Failed(error.chain().map(ToString::to_string).fold(String::new(), |outer, inner| {
                 if outer.is_empty() { inner } else { format!("{inner}\n{outer}") }
             })),
-        })
+        });
+        let last_words = String::from_utf8_lossy(&store.data().last_words);
+        match result {
+            result if last_words.is_empty() => result,
+            Err(CallError::Failed(cause)) => Err(CallError::Failed(format!("{last_words}\n{cause}"))),
+            Err(error) => Err(error),
+            // The plugin was denied memory, so its answer is no verdict.
+            Ok(_) => Err(CallError::Failed(format!("it asked for 3 GiB of memory, or said: {last_words}"))),
+        }
     }
 }
 
@@ -79,11 +94,18 @@ pub struct Usage {
     /// Across all of the instance's memories.
     memory_bytes: usize,
     max_memory_bytes: usize,
+    last_words: Vec<u8>,
 }
 
 impl ResourceLimiter for Usage {
     /// Traps past the limit. A plugin that saw its allocation fail might report that as a verdict.
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let pages = (desired - current) / PAGE_BYTES;
+        if let Some(byte) = pages.checked_sub(LAST_WORDS_PAGES).and_then(|byte| u8::try_from(byte).ok()) {
+            wasmtime::ensure!(self.last_words.len() < MAX_LAST_WORDS_BYTES, "its message is too long to show");
+            self.last_words.push(byte);
+            return Ok(false);
+        }
         let total = self.memory_bytes.saturating_add(desired - current);
         if total > self.max_memory_bytes {
             wasmtime::bail!("it asked for more than {} MiB of memory", self.max_memory_bytes >> 20);

@@ -1,13 +1,13 @@
 //! Compiles components in a child process, since wasmtime bounds neither the time nor the memory that takes.
 
 use std::io::{Read, Seek, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use clap::ValueEnum;
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -18,8 +18,9 @@ use crate::protocol::Digest;
 /// The hidden command that runs [`run_child`].
 pub const CHILD_COMMAND: &str = "compile-component";
 
-const BASE_TIME: Duration = Duration::from_secs(15);
-const TIME_PER_MIB: Duration = Duration::from_secs(8);
+/// Of processor time, so that a busy machine accepts the same components as an idle one.
+const BASE_SECONDS: u64 = 15;
+const SECONDS_PER_MIB: u64 = 8;
 const MAX_ADDRESS_SPACE_BYTES: u64 = 4 << 30;
 /// Each thread reserves addresses, which count against the limit above.
 const MAX_THREADS: usize = 8;
@@ -72,37 +73,43 @@ impl Compiler {
         match output.status.code() {
             Some(0) => Ok(output.stdout),
             Some(_) => anyhow::bail!("{}", String::from_utf8_lossy(&output.stderr).trim()),
+            None if output.status.signal() == Some(Signal::XCPU.as_raw()) => {
+                anyhow::bail!("it takes longer than the {} s allowed for its size", allowed_seconds(bytes))
+            }
             None => anyhow::bail!("the compiler was stopped, most likely at its limit of 4 GiB of memory"),
         }
     }
 }
 
+fn allowed_seconds(component: &[u8]) -> u64 {
+    BASE_SECONDS + SECONDS_PER_MIB * (component.len() >> 20) as u64
+}
+
+/// Lowers one of this process's limits, unless it has inherited a lower one.
+fn limit(resource: Resource, most: u64) -> rustix::io::Result<()> {
+    let inherited = getrlimit(resource);
+    setrlimit(resource, Rlimit { current: Some(inherited.current.map_or(most, |it| it.min(most))), ..inherited })
+}
+
 /// Reads a component from standard input and writes its machine code to standard output.
 pub fn run_child(layout: Layout) -> ! {
-    let fail = |reason: String| -> ! {
-        eprintln!("{reason}");
-        std::process::exit(1)
-    };
     let compile = || -> wasmtime::Result<()> {
-        let inherited = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
-        let limit = Some(inherited.min(MAX_ADDRESS_SPACE_BYTES));
         if cfg!(target_os = "linux") {
-            setrlimit(Resource::As, Rlimit { current: limit, maximum: limit })?;
+            limit(Resource::As, MAX_ADDRESS_SPACE_BYTES)?;
         }
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
-        let allowed = BASE_TIME + TIME_PER_MIB * (bytes.len() >> 20) as u32;
-        std::thread::spawn(move || {
-            std::thread::sleep(allowed);
-            fail(format!("it takes longer than the {} s allowed for its size", allowed.as_secs()))
-        });
+        limit(Resource::Cpu, allowed_seconds(&bytes))?;
+        // Reaching a limit would otherwise leave a core file.
+        limit(Resource::Core, 0)?;
         let code = Engine::new(&super::engine::config(layout))?.precompile_component(&bytes)?;
         let mut output = std::io::stdout();
         output.write_all(&code)?;
         Ok(output.flush()?)
     };
-    match compile() {
-        Ok(()) => std::process::exit(0),
-        Err(error) => fail(format!("{error:#}")),
+    if let Err(error) = compile() {
+        eprintln!("{error:#}");
+        std::process::exit(1)
     }
+    std::process::exit(0)
 }

@@ -59,9 +59,11 @@ fn a_name_that_is_no_package_name_is_refused() {
 #[test]
 fn a_missing_tool_is_named_with_how_to_get_it() {
     let folder = TempDir::new().unwrap();
-    for (language, tool, cure) in
-        [("rust", "`rustc`", "install Rust"), ("js", "`npm`", "install Node.js"), ("python", "`python3`", "install Python")]
-    {
+    for (language, tool, cure) in [
+        ("rust", "`rustc`", "install Rust"),
+        ("js", "`npm`", "install Node.js"),
+        ("python", "`python3`", "install Python"),
+    ] {
         plugin(&folder, &format!("new {language} --lang {language}")).success();
         plugin(&folder, &format!("build {language}")).refusal(&[tool, cure]);
     }

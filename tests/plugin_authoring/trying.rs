@@ -59,9 +59,8 @@ fn run_takes_a_whole_request_for_a_release_with_parameters() {
 fn run_takes_an_adapter_both_ways_and_names_what_has_no_equivalent() {
     let order = |more: &str| format!(r#"{{"customer": "c", "items": [{{"sku": "A", "quantity": 1}}]{more}}}"#);
     let project = TempDir::new().unwrap();
-    let schema = |more: serde_json::Value| object(&[], more);
-    Spec::new("1.0.0", &schema(json!({ "customer": {}, "items": {} }))).write(project.path());
-    let new = Spec::new("1.1.0", &schema(json!({ "customer": {}, "items": {}, "gift": { "default": false } })));
+    Spec::new("1.0.0", &object(&[], json!({ "customer": {}, "items": {} }))).write(project.path());
+    let new = Spec::new("1.1.0", &object(&[], json!({ "customer": {}, "items": {}, "gift": { "default": false } })));
     let new = new.mapped("1.0.0", r#"{ added = "/body/gift", legacy_default = false }"#).write(project.path());
     let words = format!("--release {}", new.display());
 
@@ -106,5 +105,5 @@ fn a_plugin_that_rounds_or_panics_is_shown_up() {
     let tested = workshop.shell("canonhost plugin test careless/plugin.wasm");
     tested.refusal(&["every digit of an integer", "every digit of a fraction", "a malformed body"]);
     let ran = workshop.shell("echo '{}' > empty.json; canonhost plugin run careless/plugin.wasm --request empty.json");
-    ran.refusal(&["careless@1.0.0 failed", "unreachable", "backtrace", "amount_of"]);
+    ran.refusal(&["careless@1.0.0 failed: panicked at src/lib.rs", "on a `None` value", "backtrace", "amount_of"]);
 }

@@ -82,8 +82,10 @@ impl NewPlugin {
     }
 
     fn files(&self) -> [&'static [File]; 4] {
-        let manifest: &[File] = match self.lang {
-            Language::Rust => &[template!("Cargo.toml", "rust/Cargo.toml.in")],
+        let frame: &[File] = match self.lang {
+            Language::Rust => {
+                &[template!("Cargo.toml", "rust/Cargo.toml.in"), template!("src/last_words.rs", "rust/last_words.rs")]
+            }
             Language::Js => &[template!("package.json", "js/package.json.in")],
             Language::Python => &[template!("pyproject.toml", "python/pyproject.toml.in")],
         };
@@ -107,7 +109,7 @@ impl NewPlugin {
             Kind::Canonicalizer => templates!("samples/canonicalizer/" => "": "request.json", "request.schema.json"),
             Kind::Adapter => templates!("samples/adapter/" => "": "request.json", "old.schema.json", "new.schema.json"),
         };
-        [COMMON, manifest, sources, samples]
+        [COMMON, frame, sources, samples]
     }
 
     fn fill_in(&self, template: &str, name: &str) -> String {

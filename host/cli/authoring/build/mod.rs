@@ -62,4 +62,3 @@ fn run(command: &mut Command, to_install: &str) -> anyhow::Result<String> {
     ensure!(output.status.success(), "`{tool}` failed\n{messages}");
     Ok(printed)
 }
-

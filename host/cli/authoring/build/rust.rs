@@ -44,4 +44,3 @@ pub fn build(folder: &Path, out: &Path) -> anyhow::Result<()> {
     let component = wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()?;
     Ok(std::fs::write(out, component)?)
 }
-

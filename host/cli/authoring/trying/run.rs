@@ -12,8 +12,8 @@ use super::body_alone;
 use crate::cli::output::{self, say};
 use crate::protocol::known_key::fingerprint;
 use crate::protocol::{CanonicalRequest, Problem};
-use crate::release::manifest::{FileError, read_text};
 use crate::release::Release;
+use crate::release::manifest::{FileError, read_text};
 use crate::sandbox::Meter;
 
 /// A cost is the median of this many runs, since the first also pays to page the code in.

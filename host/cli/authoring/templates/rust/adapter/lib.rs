@@ -53,5 +53,7 @@ fn take_text(body: &mut Value, field: &str) -> Result<String, Fault> {
     }
 }
 
+#[cfg(target_arch = "wasm32")]
+mod last_words;
 #[cfg(test)]
 mod tests;

@@ -25,5 +25,7 @@ impl Guest for Plugin {
     }
 }
 
+#[cfg(target_arch = "wasm32")]
+mod last_words;
 #[cfg(test)]
 mod tests;

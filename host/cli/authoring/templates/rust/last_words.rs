@@ -1,0 +1,18 @@
+//! Hands a panic's message to the host, which shows it with the trap.
+//!
+//! A plugin has no imports to print with, so each byte travels as a request for memory that is too large to be meant.
+
+const FIRST_BYTE_PAGES: usize = 0xc100;
+
+/// Runs before the first export does.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static INSTALL: extern "C" fn() = install;
+
+extern "C" fn install() {
+    std::panic::set_hook(Box::new(|panic| {
+        for byte in panic.to_string().bytes() {
+            core::arch::wasm32::memory_grow::<0>(FIRST_BYTE_PAGES + usize::from(byte));
+        }
+    }));
+}
