@@ -1,7 +1,8 @@
 // JSON that loses nothing. `JSON.parse` alone rounds long numbers and keeps only the last of two equal keys, so two
 // different requests would get one fingerprint.
 
-/** @typedef {null | boolean | string | ExactNumber | Json[] | JsonObject} Json */
+/** @typedef {null | boolean | string | ExactNumber | JsonArray | JsonObject} Json */
+/** @typedef {Json[]} JsonArray */
 /** @typedef {Map<string, Json>} JsonObject */
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]|[^\s,:[\]{}]+/g;
@@ -50,7 +51,7 @@ export function parse(text) {
     if (depth > MAX_DEPTH) throw new SyntaxError(`this is nested more than ${MAX_DEPTH} levels deep`);
     const token = tokens[next++];
     if (token !== "[" && token !== "{") return '"tfn'.includes(token[0]) ? JSON.parse(token) : new ExactNumber(token);
-    /** @type {Json[] | JsonObject} */
+    /** @type {JsonArray | JsonObject} */
     const container = token === "[" ? [] : new Map();
     while (tokens[next] !== "]" && tokens[next] !== "}") {
       if (Array.isArray(container)) {
