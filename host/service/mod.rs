@@ -88,8 +88,9 @@ pub struct Service {
     administering: tokio::sync::Mutex<()>,
     recent: keys::RecentKeys,
     in_flight: keys::KeysInFlight,
-    patient: interpretation::PatientPool,
+    patient: Arc<crate::queue::FairQueue<interpretation::Patient>>,
     signer: tickets::Signer,
+    background_calls: Arc<tokio::sync::Semaphore>,
     host_id: String,
     is_ready: AtomicBool,
     runtime: tokio::runtime::Handle,
@@ -116,8 +117,9 @@ impl Service {
             administering: tokio::sync::Mutex::default(),
             recent: keys::RecentKeys::new(),
             in_flight: keys::KeysInFlight::default(),
-            patient: interpretation::PatientPool::start(patient_lanes),
+            patient: interpretation::Patient::pool(patient_lanes),
             signer: tickets::Signer::default(),
+            background_calls: Arc::new(tokio::sync::Semaphore::new(background::CALLS_AT_ONCE)),
             host_id: format!("host_{}", hex::encode(rand::random::<[u8; 6]>())),
             is_ready: AtomicBool::new(false),
             runtime: tokio::runtime::Handle::current(),
@@ -148,6 +150,7 @@ impl Service {
     /// Waits for the calls and transactions that are under way.
     pub async fn finish_shutdown(&self) {
         self.stop.cancel();
+        self.store.drain().await;
         self.tasks.close();
         self.tasks.wait().await;
         self.store.drain().await;

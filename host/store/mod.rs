@@ -52,7 +52,7 @@ impl Dialect {
 #[group(id = "store")]
 pub struct Settings {
     /// How many effects may run at once on PostgreSQL; the host opens up to 8 connections more
-    #[arg(long, env = "CANONHOST_CONNECTIONS", default_value_t = 24, value_parser = clap::value_parser!(u16).range(2..))]
+    #[arg(long, env = "CANONHOST_CONNECTIONS", default_value_t = 32, value_parser = clap::value_parser!(u16).range(2..))]
     pub connections: u16,
     /// How long an effect may take
     #[arg(long, env = "CANONHOST_EFFECT_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]
@@ -107,6 +107,9 @@ trait Engine: Send + Sync {
 
     async fn script(&self, sql: String) -> Result<()>;
 
+    /// Closes idle connections, some of which may belong to threads that have stopped.
+    fn close_idle(&self) {}
+
     /// Connections that are in use, and that are open.
     fn connections(&self) -> (usize, usize);
 }
@@ -128,7 +131,7 @@ impl Store {
             }
             _ => return Err(StoreError::new("the database URL must be sqlite://PATH or postgres://…")),
         };
-        Ok(Self { lanes: lanes::Lanes::start(&engine, dialect, settings), engine, dialect, settings: settings.clone() })
+        Ok(Self { lanes: lanes::Lanes::new(&engine, dialect, settings), engine, dialect, settings: settings.clone() })
     }
 
     /// Runs a user's own set-up SQL.
