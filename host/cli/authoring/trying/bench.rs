@@ -156,9 +156,8 @@ impl Bench {
         let context = Context { operations: &BTreeMap::new(), plugins: &self.plugins };
         let mut releases: Vec<Arc<Release>> = Vec::new();
         for draft in drafts.ancestors.iter().chain([&drafts.last]) {
-            let mut definition = draft.definition.clone();
-            definition.headers = definition.headers.iter().map(|name| name.to_ascii_lowercase()).collect();
-            releases.push(check::configure(definition, releases.last().map(Arc::as_ref), &context)?.into());
+            let parent = releases.last().map(Arc::as_ref);
+            releases.push(check::configure(draft.definition.clone(), parent, &context)?.into());
         }
         Ok(releases)
     }
