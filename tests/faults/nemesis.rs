@@ -17,6 +17,7 @@ use crate::support::{Engine, eventually, skip};
 
 const CUTS_AT_ONCE: usize = 4;
 const RESETS_AT_ONCE: u64 = 30;
+const RETRIES_AT_ONCE: usize = 12;
 /// Longer than the others wait for a silent host before they activate a release without it.
 const LONG_PAUSE_MS: u64 = 3500;
 /// Longer than the default retention.
@@ -39,7 +40,7 @@ pub enum Fault {
     FullDisk,
     /// A host restarts with a wrong clock, and keeps it until it is next killed.
     Skew,
-    /// A key is retried without a break until after its record is swept.
+    /// A key is retried in bursts until after its record is swept.
     Sweep,
 }
 
@@ -184,7 +185,7 @@ impl Nemesis<'_> {
         let (mut client, order) = (Client::new(self.site, self.traffic), self.traffic.fresh_order(Operation::Brief));
         let mut executions = 0;
         eventually("an expired key runs again", || {
-            for host in 0..self.site.hosts.len() {
+            for host in (0..self.site.hosts.len()).cycle().take(RETRIES_AT_ONCE) {
                 executions += usize::from(client.call(host, order).is_execution());
             }
             (executions >= 2).then_some(())
