@@ -1,7 +1,8 @@
-//! A connection that breaks around the commit of one first attempt.
+//! A connection or a server that breaks around the commit of one first attempt.
 
 use super::proxy::{Moment, Proxy};
-use super::replication::{primary, world_at};
+use super::replication::{crash, primary, world_at};
+use super::site::UNUSUAL_DEFAULTS;
 use crate::support::eventually;
 
 #[test]
@@ -47,4 +48,21 @@ fn a_connection_dropped_during_commit_gives_unavailable_and_the_retry_replays() 
     let replay = request.gets("replayed");
     assert_eq!(replay.json()["id"].to_string(), world.database.value("select id from calls"));
     assert_eq!(world.calls(), 1);
+}
+
+/// In a busy run, other commits soon flush one that was not waited for. Here only a heartbeat can, hence the repeats.
+#[test]
+fn an_acknowledged_outcome_survives_a_crash_where_commits_are_asynchronous() {
+    let Some(cluster) = primary(&UNUSUAL_DEFAULTS) else { return };
+    let world = world_at(&cluster.url(), &[]);
+    world.database.script("checkpoint");
+    for key in ["a", "b", "c"] {
+        let request = world.pay("{}").key(key);
+        request.gets("executed");
+        crash(&cluster);
+        cluster.resume();
+        let verdict =
+            eventually("the host reconnects", || Some(request.send().verdict()).filter(|it| it != "unavailable"));
+        assert_eq!(verdict, "replayed", "the crash took an acknowledged outcome");
+    }
 }

@@ -18,6 +18,7 @@ use crate::support::{Engine, eventually, skip};
 const CUTS_AT_ONCE: usize = 4;
 const RESETS_AT_ONCE: u64 = 30;
 const RETRIES_AT_ONCE: usize = 12;
+const MOST_CALLS_ON_A_FULL_DISK: usize = 2000;
 /// Longer than the others wait for a silent host before they activate a release without it.
 const LONG_PAUSE_MS: u64 = 3500;
 /// Longer than the default retention.
@@ -82,8 +83,9 @@ pub struct Nemesis<'a> {
 }
 
 impl Nemesis<'_> {
-    /// Returns once every host executes new keys again.
-    pub fn inflict(&mut self, fault: Fault) {
+    /// Says whether the fault was felt, once every host executes new keys again.
+    pub fn inflict(&mut self, fault: Fault) -> bool {
+        let mut was_felt = true;
         let host = self.random.random_range(0..self.site.hosts.len());
         match fault {
             Fault::Kill => self.restart(host, &[]),
@@ -98,7 +100,7 @@ impl Nemesis<'_> {
                 self.traffic.resets.store(RESETS_AT_ONCE, Relaxed);
                 eventually("clients reset", || (self.traffic.resets.load(Relaxed) == 0).then_some(()));
             }
-            Fault::FullDisk => self.fill_disk(),
+            Fault::FullDisk => was_felt = self.fill_disk(),
             Fault::Skew => self.skew(host),
             Fault::Sweep => self.retry_through_sweep(),
         }
@@ -109,6 +111,7 @@ impl Nemesis<'_> {
             let what = format!("host {host} recovers from {fault:?}");
             eventually(&what, || (self.traffic.count_since(healed, is_progress) > 0).then_some(()));
         }
+        was_felt
     }
 
     fn proxy(&self) -> &Proxy {
@@ -152,18 +155,21 @@ impl Nemesis<'_> {
         servers.push(standby);
     }
 
-    fn fill_disk(&self) {
+    /// A host that goes on acknowledging is left to the checker.
+    fn fill_disk(&self) -> bool {
         let (disk, database) = (self.site.storage.disk.as_ref().unwrap(), self.site.storage.database());
         if database.engine == Engine::Sqlite {
             // A log that is being written over needs no new space for a long time.
             database.try_query("pragma wal_checkpoint(truncate)").unwrap();
         }
         let start = self.traffic.len();
-        eventually("a full disk makes requests fail", || {
+        let failures = eventually("clients meet the full disk", || {
             disk.fill();
-            (self.traffic.count_since(start, |call| call.answer == Answer::Unsettled) >= 10).then_some(())
+            let failures = self.traffic.count_since(start, |call| call.answer == Answer::Unsettled);
+            (failures >= 10 || self.traffic.len() - start > MOST_CALLS_ON_A_FULL_DISK).then_some(failures)
         });
         disk.free();
+        failures > 0
     }
 
     fn skew(&mut self, host: usize) {

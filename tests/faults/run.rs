@@ -75,8 +75,7 @@ pub fn run(profile: Profile) {
             }
             let fault = deck.pop().unwrap();
             await_calls(&traffic, requests * index / (count + 1), &rollout);
-            nemesis.inflict(fault);
-            fired.push(fault);
+            fired.extend(nemesis.inflict(fault).then_some(fault));
         }
         await_calls(&traffic, requests, &rollout);
         await_whole_rollout(&site);
@@ -87,7 +86,7 @@ pub fn run(profile: Profile) {
     let (answers, faults) = (tally(history.calls.iter().map(|call| call.answer.label())), tally(fired));
     println!("{profile:?}, seed {seed}, {} s", started.elapsed().as_secs());
     println!("  {} requests: {answers:?}", history.calls.len());
-    println!("  {count} faults: {faults:?}");
+    println!("  {} faults: {faults:?}", faults.values().sum::<usize>());
     println!("  {} effects: {:?}", history.payments.len(), tally(history.payments.iter().map(|it| &it.release)));
     println!("  {} webhooks, {} release commands", history.webhooks.len(), operator.commands);
     println!("  {} violations: {:?}", violations.len(), tally(violations.iter().map(|violation| violation.rule)));

@@ -15,7 +15,7 @@ use crate::support::{Database, Engine, Host};
 const HOST_SETTINGS: [(&str, &str); 2] = [("CANONHOST_SWEEP_INTERVAL", "200ms"), ("CANONHOST_CONNECTIONS", "8")];
 
 /// The long delay leaves a commit that was not waited for in memory, where a crash finds it.
-const UNUSUAL_DEFAULTS: [&str; 4] = [
+pub const UNUSUAL_DEFAULTS: [&str; 4] = [
     "default_transaction_isolation = serializable",
     "synchronous_commit = off",
     "wal_writer_delay = 10s",
