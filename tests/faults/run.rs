@@ -58,6 +58,7 @@ pub fn run(profile: Profile) {
     let mut fired = Vec::new();
 
     operator.roll_out(VERSIONS[0]);
+    let setting_up = started.elapsed();
     std::thread::scope(|scope| {
         let _curfew = Curfew(&traffic);
         for _ in 0..CLIENTS {
@@ -80,11 +81,13 @@ pub fn run(profile: Profile) {
         await_calls(&traffic, requests, &rollout);
         await_whole_rollout(&site);
     });
+    let running = started.elapsed() - setting_up;
     let history = settle(&site, traffic);
 
     let violations = check(&history);
     let (answers, faults) = (tally(history.calls.iter().map(|call| call.answer.label())), tally(fired));
-    println!("{profile:?}, seed {seed}, {} s", started.elapsed().as_secs());
+    let settling = started.elapsed() - setting_up - running;
+    println!("{profile:?}, seed {seed}: {setting_up:.0?} to set up, {running:.0?} to run, {settling:.0?} to settle");
     println!("  {} requests: {answers:?}", history.calls.len());
     println!("  {} faults: {faults:?}", faults.values().sum::<usize>());
     println!("  {} effects: {:?}", history.payments.len(), tally(history.payments.iter().map(|it| &it.release)));
