@@ -52,7 +52,7 @@ impl Dialect {
 #[group(id = "store")]
 pub struct Settings {
     /// How many effects may run at once on PostgreSQL; the host opens up to 8 connections more
-    #[arg(long, env = "CANONHOST_CONNECTIONS", default_value_t = 32, value_parser = clap::value_parser!(u16).range(2..))]
+    #[arg(long, env = "CANONHOST_CONNECTIONS", default_value_t = 24, value_parser = clap::value_parser!(u16).range(2..))]
     pub connections: u16,
     /// How long an effect may take
     #[arg(long, env = "CANONHOST_EFFECT_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]

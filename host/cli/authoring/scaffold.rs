@@ -37,7 +37,8 @@ const VENDORED: [&[File]; 3] = [
         ("vendor/sdk/wit/plugin.wit", WIT),
     ],
     templates!("rust/sdk/" => "vendor/sdk/src/":
-        "adapter.rs", "canonicalizer.rs", "defaults.rs", "form/mod.rs", "form/tree.rs", "form/types.rs", "lib.rs"),
+        "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form/mod.rs", "form/tree.rs", "form/types.rs",
+        "lib.rs"),
     templates!("rust/mapping/" => "vendor/mapping/src/":
         "entry.rs", "json/decimal.rs", "json/mod.rs", "json/parse.rs", "json/write.rs", "lib.rs", "media.rs",
         "operation.rs", "pointer.rs", "program.rs", "schema/mod.rs", "schema/place.rs"),
