@@ -228,6 +228,7 @@ fn objects_are_closed_by_the_subschemas_that_apply() {
     for (body, pointer) in [
         (json!({ "kind": "card", "iban": 1 }), "/body/iban"),
         (json!({ "kind": "card", "bic": 1 }), "/body/bic"),
+        (json!({ "kind": "cash" }), "/body"),
         (json!({ "kind": "card", "x-a": { "other": 1 } }), "/body/x-a/other"),
     ] {
         assert_eq!(world.pay(body).key("new").gets("request-invalid").json()["pointer"], pointer);

@@ -23,10 +23,7 @@ impl RequestSchema {
             Value::Array(elements) => {
                 let nodes = self.applying(ids, value);
                 for (index, element) in elements.iter().enumerate().filter(|(_, element)| holds_fields(element)) {
-                    let listed = nodes.iter().filter_map(|node| node.prefix_items.get(index).copied().or(node.items));
-                    let contained =
-                        nodes.iter().filter_map(|node| node.contains.filter(|id| self.matches(*id, element)));
-                    let ids = listed.chain(contained).collect();
+                    let ids = self.for_element(&nodes, index, element);
                     self.check_closed(ids, element).map_err(|fault| fault.within(&index.to_string()))?;
                 }
                 Ok(())
@@ -36,7 +33,7 @@ impl RequestSchema {
     }
 
     /// The given subschemas, and those that they bring in for this value.
-    fn applying(&self, mut ids: Vec<NodeId>, value: &Value) -> Vec<&Node> {
+    pub(super) fn applying(&self, mut ids: Vec<NodeId>, value: &Value) -> Vec<&Node> {
         let mut nodes: Vec<&Node> = Vec::with_capacity(ids.len() + 1);
         while let Some(node) = ids.pop().map(|id| &self.graph[id]) {
             if nodes.iter().any(|known| std::ptr::eq(*known, node)) {
@@ -63,16 +60,25 @@ impl RequestSchema {
                 return Err(Fault::here(UNKNOWN_FIELD).within(name));
             }
             if holds_fields(member) {
-                let mut ids = Vec::new();
-                for node in nodes {
-                    let before = ids.len();
-                    ids.extend(self.naming(node, name));
-                    ids.extend(node.additional.filter(|_| ids.len() == before));
-                }
-                self.check_closed(ids, member).map_err(|fault| fault.within(name))?;
+                self.check_closed(self.for_member(nodes, name), member).map_err(|fault| fault.within(name))?;
             }
         }
         Ok(())
+    }
+
+    pub(super) fn for_element(&self, nodes: &[&Node], index: usize, element: &Value) -> Vec<NodeId> {
+        let listed = nodes.iter().filter_map(|node| node.prefix_items.get(index).copied().or(node.items));
+        listed.chain(nodes.iter().filter_map(|node| node.contains.filter(|id| self.matches(*id, element)))).collect()
+    }
+
+    pub(super) fn for_member(&self, nodes: &[&Node], name: &str) -> Vec<NodeId> {
+        let mut ids = Vec::new();
+        for node in nodes {
+            let before = ids.len();
+            ids.extend(self.naming(node, name));
+            ids.extend(node.additional.filter(|_| ids.len() == before));
+        }
+        ids
     }
 
     fn naming(&self, node: &Node, name: &str) -> impl Iterator<Item = NodeId> {

@@ -1,6 +1,7 @@
 //! A release's schema for the whole canonical request: validation, and the closing of objects.
 
 mod closure;
+mod diagnosis;
 mod envelope;
 mod references;
 
@@ -8,9 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use canonhost_mapping::schema::{NodeId, Place, Schema};
-use canonhost_mapping::{Fault, Pointer, escape, json};
-use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{PatternOptions, Registry, ValidationError, ValidationOptions, Validator};
+use canonhost_mapping::{Fault, Pointer, json};
+use jsonschema::{PatternOptions, Registry, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
 pub use self::references::make_plain;
@@ -27,6 +27,7 @@ pub struct RequestSchema {
     /// Compiled from the schema exactly as its author wrote it.
     body: Option<(Validator, NodeId)>,
     volatile: Vec<String>,
+    without_unions: OnceLock<Option<Validator>>,
     registry: OnceLock<Option<Registry<'static>>>,
     /// For each subschema that has been asked about alone.
     parts: Vec<OnceLock<Option<Box<Validator>>>>,
@@ -47,13 +48,16 @@ impl RequestSchema {
         let envelope = envelope::around(written.clone(), definition, parameter_defaults);
         let graph = Schema::new(&envelope);
         references::check_expansion(&graph).map_err(|fault| format!("schema: {fault}"))?;
-        let compile = |schema: &Value| options().build(schema).map_err(|error| format!("schema: {}", describe(&error)));
+        let compile = |schema: &Value| {
+            options().build(schema).map_err(|error| format!("schema: {}", diagnosis::describe(&error)))
+        };
         let patterns = graph.nodes().iter().flat_map(|node| &node.patterns);
         let patterns = patterns.map(|(pattern, _)| Ok((pattern.clone(), compile(&json!({ "pattern": pattern }))?)));
         Ok(Self {
             text: json::canonical(&envelope),
             body: written.as_ref().map(compile).transpose()?.zip(graph[Schema::ROOT].property("body")),
             volatile: definition.volatile.values().map(Pointer::to_string).collect(),
+            without_unions: OnceLock::new(),
             registry: OnceLock::new(),
             parts: graph.nodes().iter().map(|_| OnceLock::new()).collect(),
             patterns: patterns.collect::<Result<_, String>>()?,
@@ -98,12 +102,7 @@ impl RequestSchema {
 
     fn check_body_excusing(&self, body: &Value, excused: &[String]) -> Result<(), Fault> {
         let Some((validator, root)) = &self.body else { return self.check_presence(true) };
-        let in_body = |error: ValidationError<'_>| describe(&error).within("body");
-        let fault = match validator.is_valid(body) {
-            true => None,
-            false if excused.is_empty() => validator.validate(body).err().map(in_body),
-            false => validator.iter_errors(body).map(in_body).find(|fault| !excused.contains(&fault.pointer)),
-        };
+        let fault = (!validator.is_valid(body)).then(|| self.diagnose(validator, *root, body, excused)).flatten();
         fault.map_or_else(|| self.check_closed(vec![*root], body).map_err(|fault| fault.within("body")), Err)
     }
 
@@ -128,6 +127,12 @@ impl RequestSchema {
         missing.map_or(Ok(()), |name| Err(Fault::here("this parameter is required").within(name).within("path")))
     }
 
+    fn envelope_for_validators(&self) -> Option<Value> {
+        let mut envelope = json::parse(self.text.as_bytes()).ok()?;
+        references::encode_for_uris(&mut envelope, &self.graph);
+        Some(envelope)
+    }
+
     /// Whether a value could stand at a place.
     pub fn admits(&self, place: &Place<'_>, value: &Value) -> bool {
         let mut roots = place.roots().peekable();
@@ -137,27 +142,11 @@ impl RequestSchema {
     /// Whether one subschema accepts a value.
     pub fn matches(&self, id: NodeId, value: &Value) -> bool {
         let validator = self.parts[id].get_or_init(|| {
-            let registry = self.registry.get_or_init(|| {
-                let mut envelope = json::parse(self.text.as_bytes()).ok()?;
-                references::encode_for_uris(&mut envelope, &self.graph);
-                Registry::new().add(ENVELOPE_URI, envelope).ok()?.prepare().ok()
-            });
+            let prepare = || Registry::new().add(ENVELOPE_URI, self.envelope_for_validators()?).ok()?.prepare().ok();
+            let registry = self.registry.get_or_init(prepare);
             let target = format!("{ENVELOPE_URI}#{}", references::encode(&self.graph[id].location));
             options().with_registry(registry.as_ref()?).build(&json!({ "$ref": target })).ok().map(Box::new)
         });
         validator.as_ref().is_some_and(|validator| validator.is_valid(value))
-    }
-}
-
-/// Names the offending field, and never quotes the value, which may be large or secret.
-fn describe(error: &ValidationError<'_>) -> Fault {
-    let at = error.instance_path().as_str();
-    let field = |name: &str, reason| Fault::new(format!("{at}/{}", escape(name)), reason);
-    match error.kind() {
-        Kind::Required { property } => field(property.as_str().unwrap_or_default(), "this field is required"),
-        Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-            field(unexpected.first().map_or("", String::as_str), closure::UNKNOWN_FIELD)
-        }
-        _ => Fault::new(at, error.masked_with("the value").to_string()),
     }
 }
