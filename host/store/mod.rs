@@ -17,8 +17,9 @@ mod sqlite;
 pub mod statements;
 mod tokens;
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
@@ -117,6 +118,7 @@ trait Engine: Send + Sync {
 pub struct Store {
     engine: Arc<dyn Engine>,
     lanes: lanes::Lanes,
+    slow_counts: parking_lot::Mutex<HashMap<(String, semver::Version), (Pinned, Instant)>>,
     pub dialect: Dialect,
     pub settings: Settings,
 }
@@ -131,7 +133,13 @@ impl Store {
             }
             _ => return Err(StoreError::new("the database URL must be sqlite://PATH or postgres://…")),
         };
-        Ok(Self { lanes: lanes::Lanes::new(&engine, dialect, settings), engine, dialect, settings: settings.clone() })
+        Ok(Self {
+            lanes: lanes::Lanes::new(&engine, dialect, settings),
+            engine,
+            dialect,
+            slow_counts: Default::default(),
+            settings: settings.clone(),
+        })
     }
 
     /// Runs a user's own set-up SQL.

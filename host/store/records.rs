@@ -1,5 +1,7 @@
 //! The ledger as operators and the sweeper see it.
 
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 
 use super::sql::{FromRow, Json, Row, damaged, from_columns, query};
@@ -10,6 +12,9 @@ const QUERIES: &str = include_str!("queries/records.sql");
 
 /// Small enough that requests hardly notice the transaction.
 const BATCH: i64 = 500;
+
+const MAX_CHEAP_COUNT: i64 = 200_000;
+const MAX_COUNT_AGE: Duration = Duration::from_secs(60);
 
 impl FromRow for Record {
     fn from_row(row: &mut Row) -> Result<Self> {
@@ -98,8 +103,17 @@ impl Store {
         Ok(swept == BATCH)
     }
 
+    /// A count that was slow to make is used again for a while, so that a page that polls costs requests nothing.
     pub async fn pinned(&self, operation: &str, release: &semver::Version) -> Result<Pinned> {
-        Ok(self.read_one(query!("pinned", operation, release)).await?.unwrap_or_default())
+        let (name, started) = ((operation.to_owned(), release.clone()), Instant::now());
+        if let Some((pinned, _)) = self.slow_counts.lock().get(&name).filter(|(_, until)| started < *until) {
+            return Ok(*pinned);
+        }
+        let pinned: Pinned = self.read_one(query!("pinned", operation, release)).await?.unwrap_or_default();
+        if pinned.records > MAX_CHEAP_COUNT {
+            self.slow_counts.lock().insert(name, (pinned, started + (started.elapsed() * 200).min(MAX_COUNT_AGE)));
+        }
+        Ok(pinned)
     }
 
     /// Newest first.

@@ -341,10 +341,10 @@ declare
   secret bytea := (select ticket_secret from canonhost.catalogue where id = 1);
   terms bytea;
 begin
-  if ticket ~ '^([0-9a-f][0-9a-f])+\.[0-9a-f]+$' then
+  if ltrim(split_part(ticket, '.', 1), '0123456789abcdef') = '' and strpos(ticket, '.') % 2 = 1 then
     terms := decode(split_part(ticket, '.', 1), 'hex');
     -- Both sides are hashed once more, so that the time of the comparison tells nothing.
-    if sha256(encode(sha256(secret || sha256(secret || terms)), 'hex')::bytea) = sha256(split_part(ticket, '.', 2)::bytea) then
+    if sha256(encode(sha256(secret || sha256(secret || terms)), 'hex')::bytea) = sha256(convert_to(substr(ticket, strpos(ticket, '.') + 1), 'UTF8')) then
       return convert_from(terms, 'UTF8')::jsonb;
     end if;
   end if;
