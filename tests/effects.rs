@@ -48,16 +48,18 @@ impl Bench {
         Some(Self { database, runtime, store, program })
     }
 
-    async fn attempt(&self, key: &str) -> String {
-        let (version, digest) = (semver::Version::new(1, 0, 0), Digest::of(key));
+    async fn attempt(&self, name: &str) -> String {
+        let (version, digest) = (semver::Version::new(1, 0, 0), Digest::of(name));
         let pin = Pin { release: version.clone(), reader: version, canonicalizer: digest.clone(), response_version: 1 };
         let entry = Entry { pin, digest: digest.clone(), request_hash: digest, hash_key: None, retention_ms: 60_000 };
         let work = Work::Sql { entry, program: self.program.clone(), request: "{}".into(), volatile: "{}".into() };
-        let key = RecordKey { scope: "alice".parse().unwrap(), operation: "pay".into(), key: key.parse().unwrap() };
+        let key = RecordKey { scope: "alice".parse().unwrap(), operation: "pay".into(), key: name.parse().unwrap() };
         match self.store.attempt(Attempt { key, generation: 0, work }).await.unwrap() {
             Attempted::Done(Some(outcome)) => format!("{} {}", outcome.status, String::from_utf8_lossy(&outcome.body)),
             Attempted::Failed(_) => "failed".into(),
-            Attempted::Known | Attempted::Busy => "duplicate".into(),
+            Attempted::Known => "duplicate".into(),
+            // As the service does. A batch that failed may hold its keys for a moment more.
+            Attempted::Busy => Box::pin(self.attempt(name)).await,
             other => panic!("{other:?}"),
         }
     }

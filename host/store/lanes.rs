@@ -127,7 +127,10 @@ impl Worker for Attempts {
         match self.sharing {
             _ if batch.len() >= MAX_SHARED_BATCH => false,
             Sharing::Never => false,
-            Sharing::WhereAllowed => kind(&batch[0].task) == kind(next),
+            // Records are inserted at the end, so a duplicate would not see its twin's.
+            Sharing::WhereAllowed => {
+                kind(&batch[0].task) == kind(next) && batch.iter().all(|job| job.task.key != next.key)
+            }
             Sharing::Always => true,
         }
     }

@@ -78,16 +78,14 @@ impl Postgres {
                 return everyone(&|| Answer::RunAlone);
             }
         };
-        let mut answers = match batch.len() {
-            1 => vec![answer(row.try_get(0)?, leader)?],
-            _ => row
-                .try_get::<Vec<String>, _>(0)?
-                .iter()
-                .map(|text| answer(Some(text), leader))
-                .collect::<Result<_>>()?,
-        };
-        answers.resize_with(batch.len(), || Answer::RunAlone);
-        Ok(answers)
+        if batch.len() == 1 {
+            return Ok(vec![answer(row.try_get(0)?, leader)?]);
+        }
+        let texts: Vec<Option<String>> = row.try_get(0)?;
+        texts
+            .iter()
+            .map(|text| text.as_deref().map_or(Ok(Answer::RunAlone), |text| answer(Some(text), leader)))
+            .collect()
     }
 
     async fn cancel(&self, batch: &[Arc<Attempt>]) {
@@ -106,33 +104,37 @@ impl Postgres {
             _ => None,
         });
         let members: Vec<_> = members.collect();
-        let mut query =
+        let query =
             sqlx::query(AssertSqlSafe(if batch.len() == 1 { &function.alone } else { &function.shared }.clone()));
-        macro_rules! bind_each {
-            ($($member:pat => $value:expr),*) => {$(
-                let values = members.iter().map(|$member| $value);
-                query = if batch.len() == 1 { values.fold(query, Query::bind) } else { query.bind(values.collect::<Vec<_>>()) };
-            )*};
-        }
-        bind_each! {
-            (_, _, request, _) => *request,
-            (key, ..) => key.scope.as_str(),
-            (key, ..) => key.key.as_str(),
-            (.., volatile) => *volatile,
-            (_, entry, ..) => entry.pin.reader.to_string(),
-            (_, entry, ..) => entry.digest.as_bytes(),
-            (_, entry, ..) => entry.request_hash.as_bytes()
-        }
         let Some((key, entry, ..)) = members.first() else { return query };
-        query
+        let mut query = query
+            .bind(self.settings.max_outcome_bytes as i64)
             .bind(batch[0].generation)
             .bind(&*key.operation)
             .bind(entry.pin.release.to_string())
             .bind(entry.pin.canonicalizer.as_bytes())
             .bind(i64::from(entry.pin.response_version))
             .bind(entry.hash_key.as_deref())
-            .bind(entry.retention_ms)
-            .bind(self.settings.max_outcome_bytes as i64)
+            .bind(entry.retention_ms);
+        macro_rules! bind_each {
+            ($($member:pat => $value:expr),*) => {$(
+                let values = members.iter().map(|$member| $value);
+                query = match batch.len() {
+                    1 => values.fold(query, Query::bind),
+                    _ => query.bind(values.collect::<Vec<_>>()),
+                };
+            )*};
+        }
+        bind_each! {
+            (_, entry, ..) => entry.pin.reader.to_string(),
+            (_, entry, ..) => entry.digest.as_bytes(),
+            (_, entry, ..) => entry.request_hash.as_bytes(),
+            (_, _, request, _) => *request,
+            (key, ..) => key.scope.as_str(),
+            (key, ..) => key.key.as_str(),
+            (.., volatile) => *volatile
+        }
+        query
     }
 }
 

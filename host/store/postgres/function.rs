@@ -12,7 +12,8 @@ use crate::protocol::Digest;
 use crate::store::sql::query;
 use crate::store::{Dialect, Program, Result, statements};
 
-const TEMPLATE: &str = include_str!("function.sql");
+const FUNCTIONS: &str = include_str!("function.sql");
+const EFFECT: &str = include_str!("effect.sql");
 
 /// The statements that call one installed effect.
 pub struct Function {
@@ -77,23 +78,28 @@ async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, Str
         });
     }
     let source = match outcome_expressions(&columns) {
-        Ok([body_value, headers]) => TEMPLATE.replace("{body}", body_value).replace("{headers}", headers),
+        Ok([body_value, headers]) => {
+            FUNCTIONS.replace("{effect}", &EFFECT.replace("{body}", body_value).replace("{headers}", headers))
+        }
         Err(reason) => return Ok(Err(reason)),
     };
     // Named by its whole text, so that no revision or host upgrade ever has to replace one that is in use.
     let body = body.join("\n");
     let name = format!("attempt_{}", &Digest::of_parts([source.as_bytes(), body.as_bytes()]).to_string()[..32]);
     if !first::<bool>(session.run(query!("has_function", name.as_str())).await?)? {
-        let source = source.replace("{name}", &name).replace("{tag}", &name).replace("{statements}", &body);
+        let source = source.replace("{name}", &name).replace("{statements}", &body);
         if let Err(reason) = blame(session.command(source).await)? {
             return Ok(Err(reason));
         }
     }
-    let call = |suffix: &str, json: &str| {
-        let rest = "$5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15";
-        format!("select canonhost.{name}{suffix}($1::{json}, $2, $3, $4::{json}, {rest})").into()
-    };
-    Ok(Ok(Function { alone: call("", "jsonb"), shared: call("_shared", "jsonb[]") }))
+    let common = "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11";
+    Ok(Ok(Function {
+        alone: format!("select canonhost.{name}($12::jsonb, $13, $14, $15::jsonb, {common})").into(),
+        shared: format!(
+            "select canonhost.{name}_shared(null, null, null, null, {common}, $12::jsonb[], $13, $14, $15::jsonb[])"
+        )
+        .into(),
+    }))
 }
 
 /// The expression that reads the last statement's `body`, and the statement that reads its `headers`.

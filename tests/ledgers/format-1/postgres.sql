@@ -19,7 +19,7 @@ begin
   return (select * from canonhost.obstacle(generation, scope, operation, key));
 end
 $$;
-CREATE FUNCTION canonhost.attempt_04b30aa1f3301380cd9568b07cbe355c(jsonb, text, text, jsonb, text, bytea, bytea, bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text
+CREATE FUNCTION canonhost.attempt_0f6d0adbc7cc4a6fc2d35f8c9bd858a4(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text, bytea, bytea) RETURNS text
     LANGUAGE plpgsql
     AS $_$
 #variable_conflict use_column
@@ -30,73 +30,10 @@ declare
   canonhost_headers text;
 begin
   -- As `canonhost.admit` does, without the cost of calling it.
-  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $9, $3)) then
+  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $7, $3)) then
     return 'busy';
   end if;
-  select * into canonhost_obstacle from canonhost.obstacle($8, $2, $9, $3);
-  if canonhost_obstacle is not null then
-    return canonhost_obstacle;
-  end if;
-insert into orders (customer, currency, items)
-values ($1 #>> '{body,customer}', $1 #>> '{body,currency}', $1 #> '{body,items}')
-returning 201 as status, jsonb_build_object('id', id) as body
-into strict canonhost_row;
-  canonhost_body := coalesce(canonhost_row.body::text, '');
-  -- Each expression is compiled anew in every transaction, so the usual case takes few.
-  if canonhost.insist_on_durability() is not null
-     or not coalesce(canonhost_row.status between 200 and 499, false)
-     or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
-    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
-  end if;
-  insert into canonhost.records (
-    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
-    status, headers, body, created_at_ms, expires_at_ms
-  ) values (
-    $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $14
-  );
-  return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
-end
-$_$;
-CREATE FUNCTION canonhost.attempt_04b30aa1f3301380cd9568b07cbe355c_shared(jsonb[], text[], text[], jsonb[], text[], bytea[], bytea[], bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text[]
-    LANGUAGE plpgsql
-    SET lock_timeout TO '50ms'
-    AS $_$
-declare
-  answers text[] := '{}';
-  deadline timestamptz := clock_timestamp() + interval '50ms';
-  defers boolean := exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome');
-begin
-  for n in 1 .. cardinality($3) loop
-    answers[n] := canonhost.attempt_04b30aa1f3301380cd9568b07cbe355c($1[n], $2[n], $3[n], $4[n], $5[n], $6[n], $7[n], $8, $9, $10, $11, $12, $13, $14, $15);
-    -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
-    if defers then
-      begin
-        set constraints all immediate;
-        raise sqlstate 'CH000';
-      exception when sqlstate 'CH000' then
-      end;
-    end if;
-    exit when clock_timestamp() > deadline;
-  end loop;
-  return answers;
-end
-$_$;
-CREATE FUNCTION canonhost.attempt_a6f7262599fb421c8da93b65b8d09c2e(jsonb, text, text, jsonb, text, bytea, bytea, bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text
-    LANGUAGE plpgsql
-    AS $_$
-#variable_conflict use_column
-declare
-  canonhost_obstacle text;
-  canonhost_row record;
-  canonhost_body text;
-  canonhost_headers text;
-begin
-  -- As `canonhost.admit` does, without the cost of calling it.
-  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $9, $3)) then
-    return 'busy';
-  end if;
-  select * into canonhost_obstacle from canonhost.obstacle($8, $2, $9, $3);
+  select * into canonhost_obstacle from canonhost.obstacle($6, $2, $7, $3);
   if canonhost_obstacle is not null then
     return canonhost_obstacle;
   end if;
@@ -109,105 +46,88 @@ into strict canonhost_row;
   -- Each expression is compiled anew in every transaction, so the usual case takes few.
   if canonhost.insist_on_durability() is not null
      or not coalesce(canonhost_row.status between 200 and 499, false)
-     or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
-    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
   end if;
   insert into canonhost.records (
     scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
     status, headers, body, created_at_ms, expires_at_ms
   ) values (
-    $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $14
+    $2, $7, $3, 'settled', $8, $13, $9, $10, $14, $15, $11,
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $12
   );
   return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
 end
 $_$;
-CREATE FUNCTION canonhost.attempt_a6f7262599fb421c8da93b65b8d09c2e_shared(jsonb[], text[], text[], jsonb[], text[], bytea[], bytea[], bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text[]
+CREATE FUNCTION canonhost.attempt_0f6d0adbc7cc4a6fc2d35f8c9bd858a4_shared(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text[], bytea[], bytea[], jsonb[], text[], text[], jsonb[]) RETURNS text[]
     LANGUAGE plpgsql
     SET lock_timeout TO '50ms'
     AS $_$
-declare
-  answers text[] := '{}';
-  deadline timestamptz := clock_timestamp() + interval '50ms';
-  defers boolean := exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome');
-begin
-  for n in 1 .. cardinality($3) loop
-    answers[n] := canonhost.attempt_a6f7262599fb421c8da93b65b8d09c2e($1[n], $2[n], $3[n], $4[n], $5[n], $6[n], $7[n], $8, $9, $10, $11, $12, $13, $14, $15);
-    -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
-    if defers then
-      begin
-        set constraints all immediate;
-        raise sqlstate 'CH000';
-      exception when sqlstate 'CH000' then
-      end;
-    end if;
-    exit when clock_timestamp() > deadline;
-  end loop;
-  return answers;
-end
-$_$;
-CREATE FUNCTION canonhost.attempt_e85ac033c9c0f86b6a139a4729103d90(jsonb, text, text, jsonb, text, bytea, bytea, bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text
-    LANGUAGE plpgsql
-    AS $_$
 #variable_conflict use_column
 declare
-  canonhost_obstacle text;
   canonhost_row record;
   canonhost_body text;
   canonhost_headers text;
+  canonhost_held boolean[];
+  canonhost_defers boolean;
+  canonhost_answers text[];
+  canonhost_statuses bigint[];
+  canonhost_all_headers text[];
+  canonhost_bodies text[];
+  canonhost_deadline timestamptz := clock_timestamp() + interval '50ms';
 begin
-  -- As `canonhost.admit` does, without the cost of calling it.
-  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $9, $3)) then
-    return 'busy';
-  end if;
-  select * into canonhost_obstacle from canonhost.obstacle($8, $2, $9, $3);
-  if canonhost_obstacle is not null then
-    return canonhost_obstacle;
-  end if;
-insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object('id', id) as body
+  select array(select pg_try_advisory_xact_lock(canonhost.lock_id($17[n], $7, $18[n])) from generate_subscripts($18, 1) n),
+         exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome')
+  into canonhost_held, canonhost_defers;
+  -- A statement of its own, so that it sees what the locks' last holders committed.
+  canonhost_answers := array(
+    select case when canonhost_held[n] then (select * from canonhost.obstacle($6, $17[n], $7, $18[n])) else 'busy' end
+    from generate_subscripts($18, 1) n
+  );
+  for canonhost_n in 1 .. cardinality($18) loop
+    continue when canonhost_answers[canonhost_n] is not null;
+    $1 := $16[canonhost_n];
+    $2 := $17[canonhost_n];
+    $3 := $18[canonhost_n];
+    $4 := $19[canonhost_n];
+insert into orders (customer, currency, items, gift_wrap)
+values ($1 #>> '{body,customer,id}', upper($1 #>> '{body,currency}'), $1 #> '{body,lines}',
+        ($1 #> '{body,gift_wrap}')::boolean)
+returning 201 as status, jsonb_build_object('order_id', id) as body
 into strict canonhost_row;
   canonhost_body := coalesce(canonhost_row.body::text, '');
   -- Each expression is compiled anew in every transaction, so the usual case takes few.
   if canonhost.insist_on_durability() is not null
      or not coalesce(canonhost_row.status between 200 and 499, false)
-     or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
-    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
   end if;
-  insert into canonhost.records (
-    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
-    status, headers, body, created_at_ms, expires_at_ms
-  ) values (
-    $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $14
-  );
-  return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
-end
-$_$;
-CREATE FUNCTION canonhost.attempt_e85ac033c9c0f86b6a139a4729103d90_shared(jsonb[], text[], text[], jsonb[], text[], bytea[], bytea[], bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text[]
-    LANGUAGE plpgsql
-    SET lock_timeout TO '50ms'
-    AS $_$
-declare
-  answers text[] := '{}';
-  deadline timestamptz := clock_timestamp() + interval '50ms';
-  defers boolean := exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome');
-begin
-  for n in 1 .. cardinality($3) loop
-    answers[n] := canonhost.attempt_e85ac033c9c0f86b6a139a4729103d90($1[n], $2[n], $3[n], $4[n], $5[n], $6[n], $7[n], $8, $9, $10, $11, $12, $13, $14, $15);
     -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
-    if defers then
+    if canonhost_defers then
       begin
         set constraints all immediate;
         raise sqlstate 'CH000';
       exception when sqlstate 'CH000' then
       end;
     end if;
-    exit when clock_timestamp() > deadline;
+    canonhost_statuses[canonhost_n] := canonhost_row.status;
+    canonhost_all_headers[canonhost_n] := canonhost_headers;
+    canonhost_bodies[canonhost_n] := canonhost_body;
+    canonhost_answers[canonhost_n] := concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+    exit when clock_timestamp() > canonhost_deadline;
   end loop;
-  return answers;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  )
+  select $17[n], $7, $18[n], 'settled', $8, $13[n], $9, $10, $14[n], $15[n], $11,
+         canonhost_statuses[n], canonhost_all_headers[n], convert_to(canonhost_bodies[n], 'UTF8'),
+         canonhost.now_ms(), canonhost.clock_ms() + $12
+  from generate_subscripts(canonhost_statuses, 1) n where canonhost_statuses[n] is not null;
+  return canonhost_answers;
 end
 $_$;
-CREATE FUNCTION canonhost.attempt_f486ba31a3cee33e2f1939e2b77bba15(jsonb, text, text, jsonb, text, bytea, bytea, bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text
+CREATE FUNCTION canonhost.attempt_8a56e3bc83c5db79a483b2a84675ce61(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text, bytea, bytea) RETURNS text
     LANGUAGE plpgsql
     AS $_$
 #variable_conflict use_column
@@ -218,10 +138,116 @@ declare
   canonhost_headers text;
 begin
   -- As `canonhost.admit` does, without the cost of calling it.
-  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $9, $3)) then
+  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $7, $3)) then
     return 'busy';
   end if;
-  select * into canonhost_obstacle from canonhost.obstacle($8, $2, $9, $3);
+  select * into canonhost_obstacle from canonhost.obstacle($6, $2, $7, $3);
+  if canonhost_obstacle is not null then
+    return canonhost_obstacle;
+  end if;
+insert into orders (customer, currency, items)
+values ($1 #>> '{body,customer}', $1 #>> '{body,currency}', $1 #> '{body,items}')
+returning 201 as status, jsonb_build_object('id', id) as body
+into strict canonhost_row;
+  canonhost_body := coalesce(canonhost_row.body::text, '');
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
+  end if;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  ) values (
+    $2, $7, $3, 'settled', $8, $13, $9, $10, $14, $15, $11,
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $12
+  );
+  return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+end
+$_$;
+CREATE FUNCTION canonhost.attempt_8a56e3bc83c5db79a483b2a84675ce61_shared(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text[], bytea[], bytea[], jsonb[], text[], text[], jsonb[]) RETURNS text[]
+    LANGUAGE plpgsql
+    SET lock_timeout TO '50ms'
+    AS $_$
+#variable_conflict use_column
+declare
+  canonhost_row record;
+  canonhost_body text;
+  canonhost_headers text;
+  canonhost_held boolean[];
+  canonhost_defers boolean;
+  canonhost_answers text[];
+  canonhost_statuses bigint[];
+  canonhost_all_headers text[];
+  canonhost_bodies text[];
+  canonhost_deadline timestamptz := clock_timestamp() + interval '50ms';
+begin
+  select array(select pg_try_advisory_xact_lock(canonhost.lock_id($17[n], $7, $18[n])) from generate_subscripts($18, 1) n),
+         exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome')
+  into canonhost_held, canonhost_defers;
+  -- A statement of its own, so that it sees what the locks' last holders committed.
+  canonhost_answers := array(
+    select case when canonhost_held[n] then (select * from canonhost.obstacle($6, $17[n], $7, $18[n])) else 'busy' end
+    from generate_subscripts($18, 1) n
+  );
+  for canonhost_n in 1 .. cardinality($18) loop
+    continue when canonhost_answers[canonhost_n] is not null;
+    $1 := $16[canonhost_n];
+    $2 := $17[canonhost_n];
+    $3 := $18[canonhost_n];
+    $4 := $19[canonhost_n];
+insert into orders (customer, currency, items)
+values ($1 #>> '{body,customer}', $1 #>> '{body,currency}', $1 #> '{body,items}')
+returning 201 as status, jsonb_build_object('id', id) as body
+into strict canonhost_row;
+  canonhost_body := coalesce(canonhost_row.body::text, '');
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
+  end if;
+    -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
+    if canonhost_defers then
+      begin
+        set constraints all immediate;
+        raise sqlstate 'CH000';
+      exception when sqlstate 'CH000' then
+      end;
+    end if;
+    canonhost_statuses[canonhost_n] := canonhost_row.status;
+    canonhost_all_headers[canonhost_n] := canonhost_headers;
+    canonhost_bodies[canonhost_n] := canonhost_body;
+    canonhost_answers[canonhost_n] := concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+    exit when clock_timestamp() > canonhost_deadline;
+  end loop;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  )
+  select $17[n], $7, $18[n], 'settled', $8, $13[n], $9, $10, $14[n], $15[n], $11,
+         canonhost_statuses[n], canonhost_all_headers[n], convert_to(canonhost_bodies[n], 'UTF8'),
+         canonhost.now_ms(), canonhost.clock_ms() + $12
+  from generate_subscripts(canonhost_statuses, 1) n where canonhost_statuses[n] is not null;
+  return canonhost_answers;
+end
+$_$;
+CREATE FUNCTION canonhost.attempt_98dda3c35339c9bc864b010b61bf70b5(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text, bytea, bytea) RETURNS text
+    LANGUAGE plpgsql
+    AS $_$
+#variable_conflict use_column
+declare
+  canonhost_obstacle text;
+  canonhost_row record;
+  canonhost_body text;
+  canonhost_headers text;
+begin
+  -- As `canonhost.admit` does, without the cost of calling it.
+  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $7, $3)) then
+    return 'busy';
+  end if;
+  select * into canonhost_obstacle from canonhost.obstacle($6, $2, $7, $3);
   if canonhost_obstacle is not null then
     return canonhost_obstacle;
   end if;
@@ -234,41 +260,187 @@ into strict canonhost_row;
   -- Each expression is compiled anew in every transaction, so the usual case takes few.
   if canonhost.insist_on_durability() is not null
      or not coalesce(canonhost_row.status between 200 and 499, false)
-     or octet_length(concat(canonhost_body, canonhost_headers)) > $15 then
-    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $15);
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
   end if;
   insert into canonhost.records (
     scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
     status, headers, body, created_at_ms, expires_at_ms
   ) values (
-    $2, $9, $3, 'settled', $10, $5, $11, $12, $6, $7, $13,
-    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $14
+    $2, $7, $3, 'settled', $8, $13, $9, $10, $14, $15, $11,
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $12
   );
   return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
 end
 $_$;
-CREATE FUNCTION canonhost.attempt_f486ba31a3cee33e2f1939e2b77bba15_shared(jsonb[], text[], text[], jsonb[], text[], bytea[], bytea[], bigint, text, text, bytea, bigint, text, bigint, bigint) RETURNS text[]
+CREATE FUNCTION canonhost.attempt_98dda3c35339c9bc864b010b61bf70b5_shared(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text[], bytea[], bytea[], jsonb[], text[], text[], jsonb[]) RETURNS text[]
     LANGUAGE plpgsql
     SET lock_timeout TO '50ms'
     AS $_$
+#variable_conflict use_column
 declare
-  answers text[] := '{}';
-  deadline timestamptz := clock_timestamp() + interval '50ms';
-  defers boolean := exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome');
+  canonhost_row record;
+  canonhost_body text;
+  canonhost_headers text;
+  canonhost_held boolean[];
+  canonhost_defers boolean;
+  canonhost_answers text[];
+  canonhost_statuses bigint[];
+  canonhost_all_headers text[];
+  canonhost_bodies text[];
+  canonhost_deadline timestamptz := clock_timestamp() + interval '50ms';
 begin
-  for n in 1 .. cardinality($3) loop
-    answers[n] := canonhost.attempt_f486ba31a3cee33e2f1939e2b77bba15($1[n], $2[n], $3[n], $4[n], $5[n], $6[n], $7[n], $8, $9, $10, $11, $12, $13, $14, $15);
+  select array(select pg_try_advisory_xact_lock(canonhost.lock_id($17[n], $7, $18[n])) from generate_subscripts($18, 1) n),
+         exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome')
+  into canonhost_held, canonhost_defers;
+  -- A statement of its own, so that it sees what the locks' last holders committed.
+  canonhost_answers := array(
+    select case when canonhost_held[n] then (select * from canonhost.obstacle($6, $17[n], $7, $18[n])) else 'busy' end
+    from generate_subscripts($18, 1) n
+  );
+  for canonhost_n in 1 .. cardinality($18) loop
+    continue when canonhost_answers[canonhost_n] is not null;
+    $1 := $16[canonhost_n];
+    $2 := $17[canonhost_n];
+    $3 := $18[canonhost_n];
+    $4 := $19[canonhost_n];
+insert into orders (customer, currency, items, gift_wrap)
+values ($1 #>> '{body,customer}', $1 #>> '{body,currency}', $1 #> '{body,items}',
+        ($1 #> '{body,gift_wrap}')::boolean)
+returning 201 as status, jsonb_build_object('id', id) as body
+into strict canonhost_row;
+  canonhost_body := coalesce(canonhost_row.body::text, '');
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
+  end if;
     -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
-    if defers then
+    if canonhost_defers then
       begin
         set constraints all immediate;
         raise sqlstate 'CH000';
       exception when sqlstate 'CH000' then
       end;
     end if;
-    exit when clock_timestamp() > deadline;
+    canonhost_statuses[canonhost_n] := canonhost_row.status;
+    canonhost_all_headers[canonhost_n] := canonhost_headers;
+    canonhost_bodies[canonhost_n] := canonhost_body;
+    canonhost_answers[canonhost_n] := concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+    exit when clock_timestamp() > canonhost_deadline;
   end loop;
-  return answers;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  )
+  select $17[n], $7, $18[n], 'settled', $8, $13[n], $9, $10, $14[n], $15[n], $11,
+         canonhost_statuses[n], canonhost_all_headers[n], convert_to(canonhost_bodies[n], 'UTF8'),
+         canonhost.now_ms(), canonhost.clock_ms() + $12
+  from generate_subscripts(canonhost_statuses, 1) n where canonhost_statuses[n] is not null;
+  return canonhost_answers;
+end
+$_$;
+CREATE FUNCTION canonhost.attempt_abb662339f5357c4af1eade4d0d46c3c(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text, bytea, bytea) RETURNS text
+    LANGUAGE plpgsql
+    AS $_$
+#variable_conflict use_column
+declare
+  canonhost_obstacle text;
+  canonhost_row record;
+  canonhost_body text;
+  canonhost_headers text;
+begin
+  -- As `canonhost.admit` does, without the cost of calling it.
+  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, $7, $3)) then
+    return 'busy';
+  end if;
+  select * into canonhost_obstacle from canonhost.obstacle($6, $2, $7, $3);
+  if canonhost_obstacle is not null then
+    return canonhost_obstacle;
+  end if;
+insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object('id', id) as body
+into strict canonhost_row;
+  canonhost_body := coalesce(canonhost_row.body::text, '');
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
+  end if;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  ) values (
+    $2, $7, $3, 'settled', $8, $13, $9, $10, $14, $15, $11,
+    canonhost_row.status, canonhost_headers, convert_to(canonhost_body, 'UTF8'), canonhost.now_ms(), canonhost.clock_ms() + $12
+  );
+  return concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+end
+$_$;
+CREATE FUNCTION canonhost.attempt_abb662339f5357c4af1eade4d0d46c3c_shared(jsonb, text, text, jsonb, bigint, bigint, text, text, bytea, bigint, text, bigint, text[], bytea[], bytea[], jsonb[], text[], text[], jsonb[]) RETURNS text[]
+    LANGUAGE plpgsql
+    SET lock_timeout TO '50ms'
+    AS $_$
+#variable_conflict use_column
+declare
+  canonhost_row record;
+  canonhost_body text;
+  canonhost_headers text;
+  canonhost_held boolean[];
+  canonhost_defers boolean;
+  canonhost_answers text[];
+  canonhost_statuses bigint[];
+  canonhost_all_headers text[];
+  canonhost_bodies text[];
+  canonhost_deadline timestamptz := clock_timestamp() + interval '50ms';
+begin
+  select array(select pg_try_advisory_xact_lock(canonhost.lock_id($17[n], $7, $18[n])) from generate_subscripts($18, 1) n),
+         exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome')
+  into canonhost_held, canonhost_defers;
+  -- A statement of its own, so that it sees what the locks' last holders committed.
+  canonhost_answers := array(
+    select case when canonhost_held[n] then (select * from canonhost.obstacle($6, $17[n], $7, $18[n])) else 'busy' end
+    from generate_subscripts($18, 1) n
+  );
+  for canonhost_n in 1 .. cardinality($18) loop
+    continue when canonhost_answers[canonhost_n] is not null;
+    $1 := $16[canonhost_n];
+    $2 := $17[canonhost_n];
+    $3 := $18[canonhost_n];
+    $4 := $19[canonhost_n];
+insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object('id', id) as body
+into strict canonhost_row;
+  canonhost_body := coalesce(canonhost_row.body::text, '');
+  -- Each expression is compiled anew in every transaction, so the usual case takes few.
+  if canonhost.insist_on_durability() is not null
+     or not coalesce(canonhost_row.status between 200 and 499, false)
+     or octet_length(concat(canonhost_body, canonhost_headers)) > $5 then
+    perform canonhost.check_outcome(canonhost_row.status, octet_length(concat(canonhost_body, canonhost_headers)), $5);
+  end if;
+    -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
+    if canonhost_defers then
+      begin
+        set constraints all immediate;
+        raise sqlstate 'CH000';
+      exception when sqlstate 'CH000' then
+      end;
+    end if;
+    canonhost_statuses[canonhost_n] := canonhost_row.status;
+    canonhost_all_headers[canonhost_n] := canonhost_headers;
+    canonhost_bodies[canonhost_n] := canonhost_body;
+    canonhost_answers[canonhost_n] := concat(canonhost_row.status, E'\n', canonhost_headers, E'\n', canonhost_body);
+    exit when clock_timestamp() > canonhost_deadline;
+  end loop;
+  insert into canonhost.records (
+    scope, operation, key, state, release, reader, canonicalizer, response_version, digest, request_hash, hash_key,
+    status, headers, body, created_at_ms, expires_at_ms
+  )
+  select $17[n], $7, $18[n], 'settled', $8, $13[n], $9, $10, $14[n], $15[n], $11,
+         canonhost_statuses[n], canonhost_all_headers[n], convert_to(canonhost_bodies[n], 'UTF8'),
+         canonhost.now_ms(), canonhost.clock_ms() + $12
+  from generate_subscripts(canonhost_statuses, 1) n where canonhost_statuses[n] is not null;
+  return canonhost_answers;
 end
 $_$;
 CREATE FUNCTION canonhost.check_outcome(status bigint, size_bytes bigint, max_bytes bigint) RETURNS boolean
@@ -397,21 +569,21 @@ CREATE FUNCTION canonhost.obstacle(generation bigint, scope text, operation text
 $_$;
 CREATE FUNCTION canonhost.open_ticket(ticket text) RETURNS jsonb
     LANGUAGE plpgsql STABLE
-    AS $_$
+    AS $$
 declare
   secret bytea := (select ticket_secret from canonhost.catalogue where id = 1);
   terms bytea;
 begin
-  if ticket ~ '^([0-9a-f][0-9a-f])+\.[0-9a-f]+$' then
+  if ltrim(split_part(ticket, '.', 1), '0123456789abcdef') = '' and strpos(ticket, '.') % 2 = 1 then
     terms := decode(split_part(ticket, '.', 1), 'hex');
     -- Both sides are hashed once more, so that the time of the comparison tells nothing.
-    if sha256(encode(sha256(secret || sha256(secret || terms)), 'hex')::bytea) = sha256(split_part(ticket, '.', 2)::bytea) then
+    if sha256(encode(sha256(secret || sha256(secret || terms)), 'hex')::bytea) = sha256(convert_to(substr(ticket, strpos(ticket, '.') + 1), 'UTF8')) then
       return convert_from(terms, 'UTF8')::jsonb;
     end if;
   end if;
   raise exception 'canonhost: this ticket was not issued for this database' using errcode = 'CH001';
 end
-$_$;
+$$;
 CREATE FUNCTION canonhost.record(generation bigint, scope text, operation text, key text, release text, reader text, canonicalizer bytea, response_version bigint, digest bytea, request_hash bytea, hash_key text, retention_ms bigint, status bigint, headers text, body bytea, call text, lease_ms bigint) RETURNS text
     LANGUAGE plpgsql
     AS $$
@@ -660,47 +832,47 @@ ALTER TABLE public.orders ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (1, 1798883885730, 'canonhost', 'upload', 'json@1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (2, 1798883885743, 'canonhost', 'upload', 'form@1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (3, 1798883885755, 'canonhost', 'upload', 'raw-body@1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (4, 1798883885765, 'canonhost', 'upload', 'mapping@1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (5, 1798883885791, 'root', 'create token', 'tok_f175c67cbec6 (client alice)');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (6, 1798883885834, 'root', 'publish', 'create-order 1.0.0, revision 1');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (7, 1798883885838, 'root', 'activate', 'create-order 1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (8, 1798883885918, 'root', 'publish', 'create-order 1.1.0, revision 1');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (9, 1798883885924, 'root', 'activate', 'create-order 1.1.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (10, 1798883886009, 'root', 'publish', 'create-order 2.0.0, revision 1');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (11, 1798883886013, 'root', 'activate', 'create-order 2.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (12, 1798883886064, 'root', 'publish', 'pay 1.0.0, revision 1');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (13, 1798883886152, 'root', 'publish', 'pay 1.1.0, revision 1');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (14, 1798883886157, 'root', 'activate', 'pay 1.1.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (15, 1798883886167, 'root', 'import', '2 records as release 1.0.0');
-INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (16, 1798883886188, 'root', 'redact', 'pay "redacted" of "alice"');
-INSERT INTO canonhost.catalogue VALUES (1, 10, '\x26ae478c354860f6f4c562ceb92375815dee18761470de83e69bf1666408e67e');
-INSERT INTO canonhost.doubts VALUES ('alice', 'pay', 'unknown', 'how it was fingerprinted is unknown', 1798883886212);
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (1, 1798885003401, 'canonhost', 'upload', 'json@1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (2, 1798885003414, 'canonhost', 'upload', 'form@1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (3, 1798885003427, 'canonhost', 'upload', 'raw-body@1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (4, 1798885003438, 'canonhost', 'upload', 'mapping@1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (5, 1798885003471, 'root', 'create token', 'tok_77789681ca39 (client alice)');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (6, 1798885003533, 'root', 'publish', 'create-order 1.0.0, revision 1');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (7, 1798885003537, 'root', 'activate', 'create-order 1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (8, 1798885003749, 'root', 'publish', 'create-order 1.1.0, revision 1');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (9, 1798885003754, 'root', 'activate', 'create-order 1.1.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (10, 1798885003934, 'root', 'publish', 'create-order 2.0.0, revision 1');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (11, 1798885003938, 'root', 'activate', 'create-order 2.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (12, 1798885004018, 'root', 'publish', 'pay 1.0.0, revision 1');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (13, 1798885004132, 'root', 'publish', 'pay 1.1.0, revision 1');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (14, 1798885004144, 'root', 'activate', 'pay 1.1.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (15, 1798885004166, 'root', 'import', '2 records as release 1.0.0');
+INSERT INTO canonhost.audit OVERRIDING SYSTEM VALUE VALUES (16, 1798885004216, 'root', 'redact', 'pay "redacted" of "alice"');
+INSERT INTO canonhost.catalogue VALUES (1, 10, '\x60f3cd0f46b2a402cf752e686b3b723cd3b12ed98998e18879aed4c02b2cd1a5');
+INSERT INTO canonhost.doubts VALUES ('alice', 'pay', 'unknown', 'how it was fingerprinted is unknown', 1798885004248);
 INSERT INTO canonhost.format VALUES (1);
-INSERT INTO canonhost.plugins VALUES ('\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', 'json', '1.0.0', 'canonicalizer', 485240, 1798883885720, '\x<json-1.0.0.wasm>');
-INSERT INTO canonhost.plugins VALUES ('\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', 'form', '1.0.0', 'canonicalizer', 576387, 1798883885732, '\x<form-1.0.0.wasm>');
-INSERT INTO canonhost.plugins VALUES ('\x95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f', 'raw-body', '1.0.0', 'canonicalizer', 581651, 1798883885744, '\x<raw-body-1.0.0.wasm>');
-INSERT INTO canonhost.plugins VALUES ('\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', 'mapping', '1.0.0', 'adapter', 441525, 1798883885757, '\x<mapping-1.0.0.wasm>');
-INSERT INTO canonhost.records VALUES (1798883885935, 4952483885937, 1, 201, false, 'alice', 'create-order', '1.1.0', 'settled', '1.1.0', '1.1.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\xaf8a024999c35b42e79e9c0cdd8035834134cc3f3011ab510c48fc7fd5e527b5', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226964223a20327d');
-INSERT INTO canonhost.records VALUES (1798883886020, 4952483886021, 2, 201, false, 'alice', 'create-order', '2.0.0', 'settled', '2.0.0', '1.1.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x218b831fe540dbbfcc9065228aa1d17277f3f57aa4bde24aca15f76de7bb88da', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226f726465725f6964223a20337d');
-INSERT INTO canonhost.records VALUES (1798883886168, 4952483886168, 1, 200, true, 'alice', 'pay', 'imported', 'settled', '1.0.0', '1.0.0', '\x95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f', '\x8b97b5d9ee4834b06e99731fdcc91369', NULL, NULL, NULL, NULL, '\x5b315d');
-INSERT INTO canonhost.records VALUES (1798883886168, 4952483886168, NULL, 200, true, 'alice', 'pay', 'unknown', 'settled', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '\x5b315d');
-INSERT INTO canonhost.records VALUES (1798883886173, 4952483886174, 1, 201, false, 'alice', 'pay', 'k', 'settled', '1.1.0', '1.1.0', '\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', '\xffb9b59997bd71896621e479b45c6a6850a3ea09d43b9f4e6638ca6409a4f966', '\x34541ff4b4a026db245fce3c5614e429fca2133509580c872ac95c63dac57fe4', NULL, NULL, NULL, '\x7b226964223a20317d');
-INSERT INTO canonhost.records VALUES (1798883886175, 4952483886176, 1, NULL, false, 'alice', 'pay', 'redacted', 'redacted', '1.1.0', '1.1.0', '\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO canonhost.records VALUES (1798883885849, 4952483885851, 1, 201, false, 'alice', 'create-order', '1.0.0', 'settled', '1.0.0', '1.0.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\xbb97bda41982318e71b294cb3e2622b8b93917fe6b659d86034ef4067cb7e327', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226964223a20317d');
+INSERT INTO canonhost.plugins VALUES ('\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', 'json', '1.0.0', 'canonicalizer', 485240, 1798885003390, '\x<json-1.0.0.wasm>');
+INSERT INTO canonhost.plugins VALUES ('\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', 'form', '1.0.0', 'canonicalizer', 576387, 1798885003403, '\x<form-1.0.0.wasm>');
+INSERT INTO canonhost.plugins VALUES ('\x95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f', 'raw-body', '1.0.0', 'canonicalizer', 581651, 1798885003415, '\x<raw-body-1.0.0.wasm>');
+INSERT INTO canonhost.plugins VALUES ('\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', 'mapping', '1.0.0', 'adapter', 441525, 1798885003429, '\x<mapping-1.0.0.wasm>');
+INSERT INTO canonhost.records VALUES (1798885003795, 4952485003798, 1, 201, false, 'alice', 'create-order', '1.1.0', 'settled', '1.1.0', '1.1.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\xaf8a024999c35b42e79e9c0cdd8035834134cc3f3011ab510c48fc7fd5e527b5', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226964223a20327d');
+INSERT INTO canonhost.records VALUES (1798885003961, 4952485003963, 2, 201, false, 'alice', 'create-order', '2.0.0', 'settled', '2.0.0', '1.1.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x218b831fe540dbbfcc9065228aa1d17277f3f57aa4bde24aca15f76de7bb88da', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226f726465725f6964223a20337d');
+INSERT INTO canonhost.records VALUES (1798885004172, 4952485004172, 1, 200, true, 'alice', 'pay', 'imported', 'settled', '1.0.0', '1.0.0', '\x95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f', '\x8b97b5d9ee4834b06e99731fdcc91369', NULL, NULL, NULL, NULL, '\x5b315d');
+INSERT INTO canonhost.records VALUES (1798885004172, 4952485004172, NULL, 200, true, 'alice', 'pay', 'unknown', 'settled', '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '\x5b315d');
+INSERT INTO canonhost.records VALUES (1798885004184, 4952485004185, 1, 201, false, 'alice', 'pay', 'k', 'settled', '1.1.0', '1.1.0', '\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', '\xffb9b59997bd71896621e479b45c6a6850a3ea09d43b9f4e6638ca6409a4f966', '\x34541ff4b4a026db245fce3c5614e429fca2133509580c872ac95c63dac57fe4', NULL, NULL, NULL, '\x7b226964223a20317d');
+INSERT INTO canonhost.records VALUES (1798885004195, 4952485004196, 1, NULL, false, 'alice', 'pay', 'redacted', 'redacted', '1.1.0', '1.1.0', '\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO canonhost.records VALUES (1798885003559, 4952485003565, 1, 201, false, 'alice', 'create-order', '1.0.0', 'settled', '1.0.0', '1.0.0', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\xbb97bda41982318e71b294cb3e2622b8b93917fe6b659d86034ef4067cb7e327', '\x5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e', NULL, NULL, NULL, '\x7b226964223a20317d');
 INSERT INTO canonhost.releases VALUES ('create-order', '1.0.0', 'active', 3, 3, 1, '{"operation":"create-order","version":"1.0.0","route":"POST /orders","schema":"{\"$schema\":\"https://json-schema.org/draft/2020-12/schema\",\"examples\":[{\"currency\":\"EUR\",\"customer\":\"cus_1\",\"items\":[{\"quantity\":1,\"sku\":\"A\",\"unit_price\":500}]}],\"properties\":{\"currency\":{\"enum\":[\"EUR\",\"USD\"]},\"customer\":{\"minLength\":1,\"type\":\"string\"},\"items\":{\"items\":{\"properties\":{\"quantity\":{\"minimum\":1,\"type\":\"integer\"},\"sku\":{\"minLength\":1,\"type\":\"string\"},\"unit_price\":{\"minimum\":0,\"type\":\"integer\"}},\"required\":[\"sku\",\"quantity\",\"unit_price\"],\"type\":\"object\"},\"minItems\":1,\"type\":\"array\"}},\"required\":[\"customer\",\"currency\",\"items\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"json@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":false,"digest":"sha256","adapter":null,"response":null}', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x5b7b7d2c5b5d2c5b5d5d', NULL, NULL);
 INSERT INTO canonhost.releases VALUES ('create-order', '1.1.0', 'active', 5, 5, 1, '{"operation":"create-order","version":"1.1.0","route":"POST /orders","schema":"{\"$schema\":\"https://json-schema.org/draft/2020-12/schema\",\"properties\":{\"currency\":{\"enum\":[\"EUR\",\"USD\"]},\"customer\":{\"minLength\":1,\"type\":\"string\"},\"gift_wrap\":{\"default\":false,\"type\":\"boolean\"},\"items\":{\"items\":{\"properties\":{\"quantity\":{\"minimum\":1,\"type\":\"integer\"},\"sku\":{\"minLength\":1,\"type\":\"string\"},\"unit_price\":{\"minimum\":0,\"type\":\"integer\"}},\"required\":[\"sku\",\"quantity\",\"unit_price\"],\"type\":\"object\"},\"minItems\":1,\"type\":\"array\"}},\"required\":[\"customer\",\"currency\",\"items\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"json@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":false,"digest":"sha256","adapter":{"from":"1.0.0","relation":{"mapped":{"plugin":"mapping@1.0.0","map":[{"added":"/body/gift_wrap","legacy_default":false}],"options":{}}}},"response":null}', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x5b7b2230223a7b2270726f70657274696573223a7b22626f6479223a317d7d2c2231223a7b22616c6c223a5b355d7d2c2235223a7b2264656661756c7473223a5b5b22676966745f77726170222c66616c73655d5d7d7d2c5b5d2c5b5d5d', '\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', '\x5b7b22416464223a5b222f626f64792f676966745f77726170222c5b66616c73655d5d7d5d0a5b7b2252656d6f7665223a5b222f626f64792f676966745f77726170222c5b66616c73655d5d7d5d');
+INSERT INTO canonhost.releases VALUES ('create-order', '2.0.0', 'active', 7, 7, 1, '{"operation":"create-order","version":"2.0.0","route":"POST /orders","schema":"{\"$schema\":\"https://json-schema.org/draft/2020-12/schema\",\"properties\":{\"currency\":{\"enum\":[\"eur\",\"usd\",\"gbp\"]},\"customer\":{\"properties\":{\"id\":{\"minLength\":1,\"type\":\"string\"}},\"required\":[\"id\"],\"type\":\"object\"},\"gift_wrap\":{\"default\":false,\"type\":\"boolean\"},\"lines\":{\"items\":{\"properties\":{\"quantity\":{\"minimum\":1,\"type\":\"integer\"},\"sku\":{\"minLength\":1,\"type\":\"string\"},\"unit_price\":{\"minimum\":0,\"type\":\"integer\"}},\"required\":[\"sku\",\"quantity\",\"unit_price\"],\"type\":\"object\"},\"minItems\":1,\"type\":\"array\"}},\"required\":[\"customer\",\"currency\",\"lines\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"json@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":false,"digest":"sha256","adapter":{"from":"1.1.0","relation":{"mapped":{"plugin":"mapping@1.0.0","map":[{"moved":"/body/customer","to":"/body/customer/id"},{"moved":"/body/items","to":"/body/lines"},{"values":"/body/currency","pairs":[["EUR","eur"],["USD","usd"]]}],"options":{}}}},"response":{"version":2,"map":[{"moved":"/body/id","to":"/body/order_id"}]}}', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x5b7b2230223a7b2270726f70657274696573223a7b22626f6479223a317d7d2c2231223a7b22616c6c223a5b355d7d2c2235223a7b2264656661756c7473223a5b5b22676966745f77726170222c66616c73655d5d7d7d2c5b5d2c5b5d5d', '\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', '\x5b7b224d6f7665223a7b2266726f6d223a222f626f64792f637573746f6d6572222c22746f223a222f626f64792f637573746f6d65722f6964222c2264726f707061626c65223a307d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f6974656d73222c22746f223a222f626f64792f6c696e6573222c2264726f707061626c65223a307d7d2c7b225265706c616365223a5b222f626f64792f63757272656e6379222c5b5b22455552222c22657572225d2c5b22555344222c22757364225d5d5d7d5d0a5b7b225265706c616365223a5b222f626f64792f63757272656e6379222c5b5b22657572222c22455552225d2c5b22757364222c22555344225d5d5d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f6c696e6573222c22746f223a222f626f64792f6974656d73222c2264726f707061626c65223a307d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f637573746f6d65722f6964222c22746f223a222f626f64792f637573746f6d6572222c2264726f707061626c65223a317d7d5d');
 INSERT INTO canonhost.releases VALUES ('pay', '1.0.0', 'published', NULL, NULL, 1, '{"operation":"pay","version":"1.0.0","route":"POST /pay","schema":"{\"properties\":{\"amount\":{\"type\":\"number\"},\"meta\":{\"default\":{},\"type\":\"object\"},\"note\":{\"type\":[\"string\",\"null\"]},\"tags\":{\"items\":{\"type\":\"string\"},\"type\":\"array\"}},\"required\":[\"amount\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"raw-body@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":true,"digest":"md5","adapter":null,"response":null}', '\x95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f', '\x5b7b2230223a7b2270726f70657274696573223a7b22626f6479223a317d7d2c2231223a7b22616c6c223a5b355d7d2c2235223a7b2264656661756c7473223a5b5b226d657461222c7b7d5d5d7d7d2c5b5d2c5b5d5d0a200000008c000000d2000000160100005e010000a2010000e50100002d0200007b226b696e6473223a33322c22737472696e6773223a5b5d2c226669656c6473223a7b22616d6f756e74223a312c226d657461223a322c226e6f7465223a332c2274616773223a347d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a342c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a33322c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a352c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a392c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a31362c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a367d7b226b696e6473223a36332c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a352c22656c656d656e7473223a357d7b226b696e6473223a382c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d', NULL, NULL);
 INSERT INTO canonhost.releases VALUES ('pay', '1.1.0', 'active', 10, 10, 1, '{"operation":"pay","version":"1.1.0","route":"POST /pay","schema":"{\"properties\":{\"amount\":{\"type\":\"number\"},\"meta\":{\"default\":{},\"type\":\"object\"},\"note\":{\"type\":[\"string\",\"null\"]},\"tags\":{\"items\":{\"type\":\"string\"},\"type\":\"array\"}},\"required\":[\"amount\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"form@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":false,"digest":"sha256","adapter":{"from":"1.0.0","relation":{"mapped":{"plugin":"mapping@1.0.0","map":[],"options":{}}}},"response":null}', '\x3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449', '\x5b7b2230223a7b2270726f70657274696573223a7b22626f6479223a317d7d2c2231223a7b22616c6c223a5b355d7d2c2235223a7b2264656661756c7473223a5b5b226d657461222c7b7d5d5d7d7d2c5b5d2c5b5d5d0a200000008c000000d2000000160100005e010000a2010000e50100002d0200007b226b696e6473223a33322c22737472696e6773223a5b5d2c226669656c6473223a7b22616d6f756e74223a312c226d657461223a322c226e6f7465223a332c2274616773223a347d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a342c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a33322c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a352c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a392c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d7b226b696e6473223a31362c22737472696e6773223a5b5d2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a367d7b226b696e6473223a36332c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a352c22656c656d656e7473223a357d7b226b696e6473223a382c22737472696e6773223a6e756c6c2c226669656c6473223a7b7d2c226d61705f76616c756573223a6e756c6c2c22656c656d656e7473223a6e756c6c7d', '\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', '\x5b5d0a5b5d');
-INSERT INTO canonhost.releases VALUES ('create-order', '2.0.0', 'active', 7, 7, 1, '{"operation":"create-order","version":"2.0.0","route":"POST /orders","schema":"{\"$schema\":\"https://json-schema.org/draft/2020-12/schema\",\"properties\":{\"currency\":{\"enum\":[\"eur\",\"usd\",\"gbp\"]},\"customer\":{\"properties\":{\"id\":{\"minLength\":1,\"type\":\"string\"}},\"required\":[\"id\"],\"type\":\"object\"},\"gift_wrap\":{\"default\":false,\"type\":\"boolean\"},\"lines\":{\"items\":{\"properties\":{\"quantity\":{\"minimum\":1,\"type\":\"integer\"},\"sku\":{\"minLength\":1,\"type\":\"string\"},\"unit_price\":{\"minimum\":0,\"type\":\"integer\"}},\"required\":[\"sku\",\"quantity\",\"unit_price\"],\"type\":\"object\"},\"minItems\":1,\"type\":\"array\"}},\"required\":[\"customer\",\"currency\",\"lines\"],\"type\":\"object\"}","query":[],"headers":[],"key_header":null,"canonicalizer":"json@1.0.0","canonicalizer_options":{},"volatile":{},"verify_only":false,"digest":"sha256","adapter":{"from":"1.1.0","relation":{"mapped":{"plugin":"mapping@1.0.0","map":[{"moved":"/body/customer","to":"/body/customer/id"},{"moved":"/body/items","to":"/body/lines"},{"values":"/body/currency","pairs":[["EUR","eur"],["USD","usd"]]}],"options":{}}}},"response":{"version":2,"map":[{"moved":"/body/id","to":"/body/order_id"}]}}', '\xc5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba', '\x5b7b2230223a7b2270726f70657274696573223a7b22626f6479223a317d7d2c2231223a7b22616c6c223a5b355d7d2c2235223a7b2264656661756c7473223a5b5b22676966745f77726170222c66616c73655d5d7d7d2c5b5d2c5b5d5d', '\xef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155', '\x5b7b224d6f7665223a7b2266726f6d223a222f626f64792f637573746f6d6572222c22746f223a222f626f64792f637573746f6d65722f6964222c2264726f707061626c65223a307d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f6974656d73222c22746f223a222f626f64792f6c696e6573222c2264726f707061626c65223a307d7d2c7b225265706c616365223a5b222f626f64792f63757272656e6379222c5b5b22455552222c22657572225d2c5b22555344222c22757364225d5d5d7d5d0a5b7b225265706c616365223a5b222f626f64792f63757272656e6379222c5b5b22657572222c22455552225d2c5b22757364222c22555344225d5d5d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f6c696e6573222c22746f223a222f626f64792f6974656d73222c2264726f707061626c65223a307d7d2c7b224d6f7665223a7b2266726f6d223a222f626f64792f637573746f6d65722f6964222c22746f223a222f626f64792f637573746f6d6572222c2264726f707061626c65223a317d7d5d');
-INSERT INTO canonhost.revisions VALUES ('create-order', '1.0.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'')\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798883885834);
-INSERT INTO canonhost.revisions VALUES ('create-order', '1.1.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798883885918);
-INSERT INTO canonhost.revisions VALUES ('create-order', '2.0.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer.id'', upper($1 ->> ''$.body.currency''), $1 -> ''$.body.lines'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''order_id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer,id}'', upper($1 #>> ''{body,currency}''), $1 #> ''{body,lines}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''order_id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798883886009);
-INSERT INTO canonhost.revisions VALUES ('pay', '1.0.0', 1, '{"effect":null,"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798883886063);
-INSERT INTO canonhost.revisions VALUES ('pay', '1.1.0', 1, '{"effect":{"sql":{"sqlite":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, json_object(''id'', id) as body;","postgres":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object(''id'', id) as body;","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798883886152);
-INSERT INTO canonhost.tokens VALUES ('tok_f175c67cbec6', '\x1b0734f0fdd41025afd3540d8b00c0797de64904d853320650b9f8739cc4e8c3', 'client', 'alice', 1798883885791, NULL);
+INSERT INTO canonhost.revisions VALUES ('create-order', '1.0.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'')\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798885003532);
+INSERT INTO canonhost.revisions VALUES ('create-order', '1.1.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798885003749);
+INSERT INTO canonhost.revisions VALUES ('create-order', '2.0.0', 1, '{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer.id'', upper($1 ->> ''$.body.currency''), $1 -> ''$.body.lines'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''order_id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer,id}'', upper($1 #>> ''{body,currency}''), $1 #> ''{body,lines}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''order_id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798885003934);
+INSERT INTO canonhost.revisions VALUES ('pay', '1.0.0', 1, '{"effect":null,"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798885004018);
+INSERT INTO canonhost.revisions VALUES ('pay', '1.1.0', 1, '{"effect":{"sql":{"sqlite":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, json_object(''id'', id) as body;","postgres":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object(''id'', id) as body;","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}', 1798885004126);
+INSERT INTO canonhost.tokens VALUES ('tok_77789681ca39', '\x1a9c4445fefc6ae9f36d5d811f0ef0569c242b8ac62ea06b2cc4c3db4d736792', 'client', 'alice', 1798885003471, NULL);
 INSERT INTO public.calls OVERRIDING SYSTEM VALUE VALUES (1, 'alice', 'k', '{"body": {"meta": {}, "amount": 1}}');
 INSERT INTO public.calls OVERRIDING SYSTEM VALUE VALUES (2, 'alice', 'redacted', '{"body": {"meta": {}, "amount": 1}}');
 INSERT INTO public.orders OVERRIDING SYSTEM VALUE VALUES (1, 'c', 'EUR', '[{"sku": "é", "quantity": 1, "unit_price": 9007199254740993}]', false);

@@ -20,10 +20,10 @@ CREATE TABLE canonhost_plugins (
   component blob not null,
   unique (name, version)
 );
-INSERT INTO canonhost_plugins VALUES(X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba','json','1.0.0','canonicalizer',485240,1798883884519,X'<json-1.0.0.wasm>');
-INSERT INTO canonhost_plugins VALUES(X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449','form','1.0.0','canonicalizer',576387,1798883884520,X'<form-1.0.0.wasm>');
-INSERT INTO canonhost_plugins VALUES(X'95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f','raw-body','1.0.0','canonicalizer',581651,1798883884521,X'<raw-body-1.0.0.wasm>');
-INSERT INTO canonhost_plugins VALUES(X'ef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155','mapping','1.0.0','adapter',441525,1798883884523,X'<mapping-1.0.0.wasm>');
+INSERT INTO canonhost_plugins VALUES(X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba','json','1.0.0','canonicalizer',485240,1798885002417,X'<json-1.0.0.wasm>');
+INSERT INTO canonhost_plugins VALUES(X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449','form','1.0.0','canonicalizer',576387,1798885002418,X'<form-1.0.0.wasm>');
+INSERT INTO canonhost_plugins VALUES(X'95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f','raw-body','1.0.0','canonicalizer',581651,1798885002419,X'<raw-body-1.0.0.wasm>');
+INSERT INTO canonhost_plugins VALUES(X'ef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155','mapping','1.0.0','adapter',441525,1798885002421,X'<mapping-1.0.0.wasm>');
 CREATE TABLE canonhost_releases (
   operation text not null,
   version text not null,
@@ -52,11 +52,11 @@ CREATE TABLE canonhost_revisions (
   primary key (operation, version, revision),
   foreign key (operation, version) references canonhost_releases
 );
-INSERT INTO canonhost_revisions VALUES('create-order','1.0.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'')\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798883884599);
-INSERT INTO canonhost_revisions VALUES('create-order','1.1.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798883884669);
-INSERT INTO canonhost_revisions VALUES('create-order','2.0.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer.id'', upper($1 ->> ''$.body.currency''), $1 -> ''$.body.lines'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''order_id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer,id}'', upper($1 #>> ''{body,currency}''), $1 #> ''{body,lines}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''order_id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798883884749);
-INSERT INTO canonhost_revisions VALUES('pay','1.0.0',1,'{"effect":null,"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798883884798);
-INSERT INTO canonhost_revisions VALUES('pay','1.1.0',1,'{"effect":{"sql":{"sqlite":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, json_object(''id'', id) as body;","postgres":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object(''id'', id) as body;","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798883884867);
+INSERT INTO canonhost_revisions VALUES('create-order','1.0.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'')\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798885002539);
+INSERT INTO canonhost_revisions VALUES('create-order','1.1.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer'', $1 ->> ''$.body.currency'', $1 -> ''$.body.items'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer}'', $1 #>> ''{body,currency}'', $1 #> ''{body,items}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798885002723);
+INSERT INTO canonhost_revisions VALUES('create-order','2.0.0',1,'{"effect":{"sql":{"sqlite":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 ->> ''$.body.customer.id'', upper($1 ->> ''$.body.currency''), $1 -> ''$.body.lines'',\n        $1 ->> ''$.body.gift_wrap'')\nreturning 201 as status, json_object(''order_id'', id) as body;\n","postgres":"insert into orders (customer, currency, items, gift_wrap)\nvalues ($1 #>> ''{body,customer,id}'', upper($1 #>> ''{body,currency}''), $1 #> ''{body,lines}'',\n        ($1 #> ''{body,gift_wrap}'')::boolean)\nreturning 201 as status, jsonb_build_object(''order_id'', id) as body;\n","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798885002886);
+INSERT INTO canonhost_revisions VALUES('pay','1.0.0',1,'{"effect":null,"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798885002937);
+INSERT INTO canonhost_revisions VALUES('pay','1.1.0',1,'{"effect":{"sql":{"sqlite":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, json_object(''id'', id) as body;","postgres":"insert into calls (request, scope, key) values ($1, $2, $3) returning 201 as status, jsonb_build_object(''id'', id) as body;","shared_transaction":false,"reject":[]}},"retention":"99years 11months 5days 9h 50m 24s","new_keys":null}',1798885003022);
 CREATE TABLE canonhost_records (
   scope text not null,
   operation text not null,
@@ -78,13 +78,13 @@ CREATE TABLE canonhost_records (
   body blob,
   primary key (scope, operation, key)
 );
-INSERT INTO canonhost_records VALUES('alice','create-order','1.0.0','settled','1.0.0','1.0.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',1,X'bb97bda41982318e71b294cb3e2622b8b93917fe6b659d86034ef4067cb7e327',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798883884609,4952483884609,201,NULL,X'7b226964223a317d');
-INSERT INTO canonhost_records VALUES('alice','create-order','1.1.0','settled','1.1.0','1.1.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',1,X'af8a024999c35b42e79e9c0cdd8035834134cc3f3011ab510c48fc7fd5e527b5',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798883884675,4952483884675,201,NULL,X'7b226964223a327d');
-INSERT INTO canonhost_records VALUES('alice','create-order','2.0.0','settled','2.0.0','1.1.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',2,X'218b831fe540dbbfcc9065228aa1d17277f3f57aa4bde24aca15f76de7bb88da',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798883884755,4952483884755,201,NULL,X'7b226f726465725f6964223a337d');
-INSERT INTO canonhost_records VALUES('alice','pay','imported','settled','1.0.0','1.0.0',X'95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f',1,X'8b97b5d9ee4834b06e99731fdcc91369',NULL,NULL,NULL,1,1798883884882,4952483884882,200,NULL,X'5b315d');
-INSERT INTO canonhost_records VALUES('alice','pay','unknown','settled','',NULL,NULL,NULL,NULL,NULL,NULL,NULL,1,1798883884882,4952483884882,200,NULL,X'5b315d');
-INSERT INTO canonhost_records VALUES('alice','pay','k','settled','1.1.0','1.1.0',X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449',1,X'ffb9b59997bd71896621e479b45c6a6850a3ea09d43b9f4e6638ca6409a4f966',X'34541ff4b4a026db245fce3c5614e429fca2133509580c872ac95c63dac57fe4',NULL,NULL,0,1798883884885,4952483884885,201,NULL,X'7b226964223a317d');
-INSERT INTO canonhost_records VALUES('alice','pay','redacted','redacted','1.1.0','1.1.0',X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449',1,NULL,NULL,NULL,NULL,0,1798883884886,4952483884886,NULL,NULL,NULL);
+INSERT INTO canonhost_records VALUES('alice','create-order','1.0.0','settled','1.0.0','1.0.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',1,X'bb97bda41982318e71b294cb3e2622b8b93917fe6b659d86034ef4067cb7e327',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798885002556,4952485002556,201,NULL,X'7b226964223a317d');
+INSERT INTO canonhost_records VALUES('alice','create-order','1.1.0','settled','1.1.0','1.1.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',1,X'af8a024999c35b42e79e9c0cdd8035834134cc3f3011ab510c48fc7fd5e527b5',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798885002731,4952485002731,201,NULL,X'7b226964223a327d');
+INSERT INTO canonhost_records VALUES('alice','create-order','2.0.0','settled','2.0.0','1.1.0',X'c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba',2,X'218b831fe540dbbfcc9065228aa1d17277f3f57aa4bde24aca15f76de7bb88da',X'5822e2fbbd8a4836234da08deb04923b5fec5b7a175ac38be7bcc13ac7e75e2e',NULL,NULL,0,1798885002892,4952485002892,201,NULL,X'7b226f726465725f6964223a337d');
+INSERT INTO canonhost_records VALUES('alice','pay','imported','settled','1.0.0','1.0.0',X'95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f',1,X'8b97b5d9ee4834b06e99731fdcc91369',NULL,NULL,NULL,1,1798885003043,4952485003043,200,NULL,X'5b315d');
+INSERT INTO canonhost_records VALUES('alice','pay','unknown','settled','',NULL,NULL,NULL,NULL,NULL,NULL,NULL,1,1798885003043,4952485003043,200,NULL,X'5b315d');
+INSERT INTO canonhost_records VALUES('alice','pay','k','settled','1.1.0','1.1.0',X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449',1,X'ffb9b59997bd71896621e479b45c6a6850a3ea09d43b9f4e6638ca6409a4f966',X'34541ff4b4a026db245fce3c5614e429fca2133509580c872ac95c63dac57fe4',NULL,NULL,0,1798885003048,4952485003048,201,NULL,X'7b226964223a317d');
+INSERT INTO canonhost_records VALUES('alice','pay','redacted','redacted','1.1.0','1.1.0',X'3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449',1,NULL,NULL,NULL,NULL,0,1798885003056,4952485003056,NULL,NULL,NULL);
 CREATE TABLE canonhost_doubts (
   scope text not null,
   operation text not null,
@@ -93,7 +93,7 @@ CREATE TABLE canonhost_doubts (
   raised_at_ms integer not null,
   primary key (scope, operation, key)
 );
-INSERT INTO canonhost_doubts VALUES('alice','pay','unknown','how it was fingerprinted is unknown',1798883884907);
+INSERT INTO canonhost_doubts VALUES('alice','pay','unknown','how it was fingerprinted is unknown',1798885003119);
 CREATE TABLE canonhost_tokens (
   id text primary key,
   hash blob not null unique,
@@ -102,7 +102,7 @@ CREATE TABLE canonhost_tokens (
   created_at_ms integer not null,
   revoked_at_ms integer
 );
-INSERT INTO canonhost_tokens VALUES('tok_37e41ebbdf4a',X'856d033339d551e10cb2dc1151b58f05d5d7ce2c038fbd1df8cc9f395b6f4bc8','client','alice',1798883884555,NULL);
+INSERT INTO canonhost_tokens VALUES('tok_9257f7029576',X'5dc840539c0aebc2e02c74223d52e1e2bfbd69aef63fc52ddef2b8d963dc015c','client','alice',1798885002467,NULL);
 CREATE TABLE canonhost_hosts (
   id text primary key,
   generation integer not null,
@@ -115,22 +115,22 @@ CREATE TABLE canonhost_audit (
   action text not null,
   subject text not null
 );
-INSERT INTO canonhost_audit VALUES(1,1798883884519,'canonhost','upload','json@1.0.0');
-INSERT INTO canonhost_audit VALUES(2,1798883884521,'canonhost','upload','form@1.0.0');
-INSERT INTO canonhost_audit VALUES(3,1798883884522,'canonhost','upload','raw-body@1.0.0');
-INSERT INTO canonhost_audit VALUES(4,1798883884523,'canonhost','upload','mapping@1.0.0');
-INSERT INTO canonhost_audit VALUES(5,1798883884555,'root','create token','tok_37e41ebbdf4a (client alice)');
-INSERT INTO canonhost_audit VALUES(6,1798883884599,'root','publish','create-order 1.0.0, revision 1');
-INSERT INTO canonhost_audit VALUES(7,1798883884601,'root','activate','create-order 1.0.0');
-INSERT INTO canonhost_audit VALUES(8,1798883884669,'root','publish','create-order 1.1.0, revision 1');
-INSERT INTO canonhost_audit VALUES(9,1798883884671,'root','activate','create-order 1.1.0');
-INSERT INTO canonhost_audit VALUES(10,1798883884749,'root','publish','create-order 2.0.0, revision 1');
-INSERT INTO canonhost_audit VALUES(11,1798883884750,'root','activate','create-order 2.0.0');
-INSERT INTO canonhost_audit VALUES(12,1798883884798,'root','publish','pay 1.0.0, revision 1');
-INSERT INTO canonhost_audit VALUES(13,1798883884867,'root','publish','pay 1.1.0, revision 1');
-INSERT INTO canonhost_audit VALUES(14,1798883884869,'root','activate','pay 1.1.0');
-INSERT INTO canonhost_audit VALUES(15,1798883884881,'root','import','2 records as release 1.0.0');
-INSERT INTO canonhost_audit VALUES(16,1798883884892,'root','redact','pay "redacted" of "alice"');
+INSERT INTO canonhost_audit VALUES(1,1798885002417,'canonhost','upload','json@1.0.0');
+INSERT INTO canonhost_audit VALUES(2,1798885002419,'canonhost','upload','form@1.0.0');
+INSERT INTO canonhost_audit VALUES(3,1798885002420,'canonhost','upload','raw-body@1.0.0');
+INSERT INTO canonhost_audit VALUES(4,1798885002421,'canonhost','upload','mapping@1.0.0');
+INSERT INTO canonhost_audit VALUES(5,1798885002467,'root','create token','tok_9257f7029576 (client alice)');
+INSERT INTO canonhost_audit VALUES(6,1798885002539,'root','publish','create-order 1.0.0, revision 1');
+INSERT INTO canonhost_audit VALUES(7,1798885002544,'root','activate','create-order 1.0.0');
+INSERT INTO canonhost_audit VALUES(8,1798885002723,'root','publish','create-order 1.1.0, revision 1');
+INSERT INTO canonhost_audit VALUES(9,1798885002728,'root','activate','create-order 1.1.0');
+INSERT INTO canonhost_audit VALUES(10,1798885002886,'root','publish','create-order 2.0.0, revision 1');
+INSERT INTO canonhost_audit VALUES(11,1798885002887,'root','activate','create-order 2.0.0');
+INSERT INTO canonhost_audit VALUES(12,1798885002937,'root','publish','pay 1.0.0, revision 1');
+INSERT INTO canonhost_audit VALUES(13,1798885003022,'root','publish','pay 1.1.0, revision 1');
+INSERT INTO canonhost_audit VALUES(14,1798885003027,'root','activate','pay 1.1.0');
+INSERT INTO canonhost_audit VALUES(15,1798885003042,'root','import','2 records as release 1.0.0');
+INSERT INTO canonhost_audit VALUES(16,1798885003070,'root','redact','pay "redacted" of "alice"');
 CREATE TABLE canonhost_calls (
   scope text not null,
   operation text not null,
