@@ -47,7 +47,7 @@ Mutation: TypeAlias = Callable[[Connection, Work], Awaitable[Outcome]]
 
 
 async def execute(db: Connection, ticket: str, work: Work, mutation: Mutation) -> tuple[Outcome, str] | None:
-    """Gives the committed outcome with its body as stored, or `None` if nothing ran and the host must be asked again."""
+    """Gives the committed outcome and its body as stored, or `None` if nothing ran and the host must be asked again."""
     async with db.transaction(), db.cursor(row_factory=scalar_row) as cursor:
         try:
             await cursor.execute("select canonhost.claim(%s)", [ticket])
