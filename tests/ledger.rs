@@ -18,6 +18,7 @@ crate::on_both_engines!(
     an_effect_gets_its_volatile_values_and_the_fingerprint_does_not,
     an_effect_that_runs_too_long_is_rolled_back,
     a_duplicate_waits_for_the_first_attempt,
+    a_host_that_dies_before_its_commit_leaves_no_lease,
     a_record_replays_until_it_is_swept,
     the_database_refuses_to_change_a_pin,
     sql_that_cannot_work_is_refused_at_publish,
@@ -129,12 +130,14 @@ fn an_effect_that_runs_too_long_is_rolled_back(mut world: World) {
 /// `meanwhile` gets a function that takes the lock away.
 fn during_first_attempt(world: &World, meanwhile: impl FnOnce(&mut dyn FnMut())) -> String {
     let mut lock = Some(world.database.hold(world.database.either("begin immediate", "begin; lock table calls")));
-    let request = world.pay(TEN);
+    let fuel = || {
+        let metrics = world.host.admin("GET", "/metrics").send().text();
+        metrics.lines().find(|line| line.starts_with("canonhost_plugin_fuel_total{")).map(str::to_owned)
+    };
+    let (request, fuel_before) = (world.pay(TEN), fuel());
     thread::scope(|scope| {
         let attempt = scope.spawn(|| request.try_send().map_or("lost".into(), |reply| reply.verdict()));
-        eventually("the attempt is under way", || {
-            world.host.admin("GET", "/metrics").send().text().contains("canonhost_plugin_fuel_total{").then_some(())
-        });
+        eventually("the attempt is under way", || (fuel() != fuel_before).then_some(()));
         meanwhile(&mut || lock = None);
         attempt.join().unwrap()
     })
@@ -163,17 +166,24 @@ fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
 const OWN_LOCKS: &str =
     "pg_locks l join pg_database d on d.oid = l.database where locktype = 'advisory' and datname = current_database()";
 
-#[test]
-fn a_host_that_dies_before_its_commit_leaves_no_lease() {
-    let mut world = World::on_sqlite();
+fn a_host_that_dies_before_its_commit_leaves_no_lease(mut world: World) {
     world.release(first());
+    let await_held_keys = |count| {
+        if world.database.engine == Engine::Postgres {
+            eventually("so many keys are held", || (world.database.count(OWN_LOCKS) == count).then_some(()));
+        }
+    };
+    // Installing the effect would wait for the lock too.
+    world.pay(TEN).key("earlier").gets("executed");
     let verdict = during_first_attempt(&world, |unlock| {
+        await_held_keys(1);
         world.host.signal(Signal::KILL);
+        await_held_keys(0);
         unlock();
     });
     world.restart(&[]);
     world.pay(TEN).gets("executed");
-    assert_eq!((verdict.as_str(), world.calls()), ("lost", 1));
+    assert_eq!((verdict.as_str(), world.calls()), ("lost", 2));
 }
 
 fn shutdown_finishes_what_is_under_way(mut world: World) {
@@ -257,6 +267,17 @@ fn a_database_from_a_newer_host_is_refused(world: World) {
     let mut serve = canonhost();
     Printed::by(serve.args(["serve", "--database-url", &world.database.url]).env("CANONHOST_ADMIN_TOKEN", "t"))
         .refusal(&["a newer canonhost"]);
+}
+
+#[test]
+fn an_effect_whose_function_the_database_has_lost_is_installed_again() {
+    let Some(world) = World::new(Engine::Postgres) else { return };
+    world.release(first());
+    world.pay(TEN).key("before").gets("executed");
+    let functions = "select string_agg(oid::regproc::text, ', ') from pg_proc where proname like 'attempt%'";
+    world.database.script(&format!("drop function {}", world.database.value(functions)));
+    world.pay(TEN).gets("executed");
+    assert_eq!(world.calls(), 2);
 }
 
 #[test]

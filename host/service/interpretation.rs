@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::Service;
 use super::catalogue::Served;
 use crate::protocol::{Code, Problem, RecordKey};
-use crate::queue::{FairQueue, Job, Worker};
+use crate::queue::{FairQueue, Job, Staffing, Worker};
 use crate::release::{PluginError, Reading, Sent};
 use crate::sandbox::{CallError, Meter};
 
@@ -26,7 +26,8 @@ pub struct Patient;
 
 impl Patient {
     pub fn pool(threads: usize) -> Arc<FairQueue<Self>> {
-        FairQueue::new(Self, threads, (threads - 1).max(1), TaskTracker::new())
+        let staffing = Staffing { brisk: threads, per_party: (threads - 1).max(1), total: threads };
+        FairQueue::new(Self, staffing, TaskTracker::new())
     }
 }
 

@@ -150,6 +150,7 @@ impl Service {
     /// Waits for the calls and transactions that are under way.
     pub async fn finish_shutdown(&self) {
         self.stop.cancel();
+        // The request threads have stopped, and the connections that they opened would fail the work that is left.
         self.store.drain().await;
         self.tasks.close();
         self.tasks.wait().await;

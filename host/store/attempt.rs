@@ -1,10 +1,9 @@
 //! A first attempt: in one transaction, make sure that the key is new, run the effect, and store the record.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-
+use super::lanes::SharedLane;
 use super::{Dialect, Result, Sighting, Store, sql};
 use crate::protocol::{Digest, Outcome, Pin, RecordKey};
 use crate::release::SqlEffect;
@@ -12,13 +11,12 @@ use crate::release::SqlEffect;
 /// One revision's SQL, with what the engines have learnt about running it.
 pub struct Program {
     pub(super) sql: String,
-    pub(super) may_share: bool,
+    /// Only if its author allows shared transactions.
+    shared_lane: Option<SharedLane>,
     rejections: Vec<(String, Outcome)>,
-    /// The PostgreSQL function that holds it, once that is installed.
-    pub(super) function: tokio::sync::OnceCell<super::postgres::Function>,
+    pub(super) installation: super::postgres::Installation,
     /// Its statements on SQLite, once they are split.
     pub(super) statements: std::sync::OnceLock<Result<Vec<String>, String>>,
-    pub(super) alone_until: Mutex<Option<Instant>>,
 }
 
 impl Program {
@@ -28,11 +26,10 @@ impl Program {
             |rejection: &crate::release::Rejection| Some((rejection.error.clone(), rejection.outcome().ok()?));
         Some(Arc::new(Self {
             sql: effect.text(dialect)?.to_owned(),
-            may_share: effect.shared_transaction,
+            shared_lane: effect.shared_transaction.then(SharedLane::default),
             rejections: effect.reject.iter().filter_map(outcome).collect(),
-            function: tokio::sync::OnceCell::new(),
+            installation: Default::default(),
             statements: std::sync::OnceLock::new(),
-            alone_until: Mutex::new(None),
         }))
     }
 }
@@ -129,9 +126,9 @@ pub(super) enum Answer {
 }
 
 impl Attempt {
-    pub(super) fn program(&self) -> Option<&Arc<Program>> {
+    pub(super) fn shared_lane(&self) -> Option<&SharedLane> {
         match &self.work {
-            Work::Sql { program, .. } => Some(program),
+            Work::Sql { program, .. } => program.shared_lane.as_ref(),
             _ => None,
         }
     }
@@ -143,7 +140,7 @@ impl Store {
         let mut attempt = Arc::new(attempt);
         let mut may_share = true;
         loop {
-            match (self.lanes.attempt(attempt.clone(), may_share).await?, &attempt.work) {
+            match (self.lanes.attempt(&attempt, may_share).await?, &attempt.work) {
                 (Answer::RunAlone, _) => may_share = false,
                 // Under snapshot isolation the probe may have looked before the key's last holder committed.
                 (Answer::Final(Attempted::Done(_)), Work::Probe) if self.dialect == Dialect::Postgres => {
@@ -173,7 +170,7 @@ impl Store {
         })
     }
 
-    /// Waits for the transactions that are under way.
+    /// Waits for the transactions that are under way, and closes the idle connections.
     pub async fn drain(&self) {
         self.lanes.drain().await;
         self.engine.close_idle();

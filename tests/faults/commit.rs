@@ -1,9 +1,12 @@
 //! A connection or a server that breaks around the commit of one first attempt.
 
+use rustix::process::Signal;
+
+use super::pooler::Pooler;
 use super::proxy::{Moment, Proxy};
 use super::replication::{crash, primary, world_at};
 use super::site::UNUSUAL_DEFAULTS;
-use crate::support::eventually;
+use crate::support::{Database, Host, eventually};
 
 #[test]
 fn a_connection_dropped_around_an_attempt_gives_unavailable_and_the_retry_settles_it() {
@@ -19,31 +22,35 @@ fn a_connection_dropped_around_an_attempt_gives_unavailable_and_the_retry_settle
     assert_eq!(world.calls(), 2);
 }
 
-/// A deferred trigger runs inside COMMIT, and this one stays there until `gate` has a row.
-const SLOW_COMMIT: &str = "create table gate ();
-    create function await_gate() returns trigger language plpgsql as $$ begin
-      while not exists (select from gate) loop perform pg_sleep(0.01); end loop;
-      return null;
-    end $$;
-    create constraint trigger slow after insert on calls initially deferred for each row execute function await_gate()";
-
 #[test]
 fn a_connection_dropped_during_commit_gives_unavailable_and_the_retry_replays() {
     let Some(cluster) = primary(&[]) else { return };
     let proxy = Proxy::to(cluster.port);
     let world = world_at(&proxy.url(), &[]);
-    world.database.script(SLOW_COMMIT);
+    world.pay("{}").key("earlier").gets("executed");
+    world.database.script("delete from calls");
+    // A commit stays in its last step for as long as it waits for a standby that does not exist.
+    let await_standby = |name: &str| {
+        world.database.script(&format!("alter system set synchronous_standby_names = '{name}'"));
+        world.database.script("select pg_reload_conf()");
+    };
+    let waiting = |query: &str| {
+        world.database.count(&format!("pg_stat_activity where wait_event = 'SyncRep' and query like '{query}'"))
+    };
+    await_standby("absent");
+    eventually("the host's heartbeat waits for the standby", || (waiting("%") > 0).then_some(()));
     let request = world.pay("{}");
 
     proxy.watch();
     std::thread::scope(|scope| {
         scope.spawn(|| request.gets("unavailable"));
-        let is_committing = || world.database.count("pg_stat_activity where wait_event = 'PgSleep'") == 1;
-        eventually("the commit is under way", || is_committing().then_some(()));
+        eventually("the commit is under way", || (waiting("%attempt%") == 1).then_some(()));
         proxy.cut_watched();
     });
+    // The server notices the lost client, but must not show the record before the standby has it.
+    request.gets("in-progress");
     assert_eq!(world.calls(), 0);
-    world.database.script("insert into gate default values");
+    await_standby("");
 
     let replay = request.gets("replayed");
     assert_eq!(replay.json()["id"].to_string(), world.database.value("select id from calls"));
@@ -65,4 +72,32 @@ fn an_acknowledged_outcome_survives_a_crash_where_commits_are_asynchronous() {
             eventually("the host reconnects", || Some(request.send().verdict()).filter(|it| it != "unavailable"));
         assert_eq!(verdict, "replayed", "the crash took an acknowledged outcome");
     }
+}
+
+/// Behind a pooler the host itself says when to commit, so a host that never says it must lose its hold on the key.
+#[test]
+fn a_host_that_freezes_or_dies_behind_a_pooler_leaves_its_key_to_others() {
+    let Some(cluster) = primary(&[]) else { return };
+    let Some(pooler) = Pooler::before(&cluster) else { return };
+    let world = world_at(&format!("postgres://postgres@127.0.0.1:{}/postgres", pooler.port), &[]);
+    let direct = Database::at(&cluster.url());
+    let await_held_keys = |count| {
+        let held = || direct.count("pg_locks where locktype = 'advisory'");
+        eventually("so many keys are held", || (held() == count).then_some(()));
+    };
+    for (index, signal) in [Signal::STOP, Signal::KILL].into_iter().enumerate() {
+        let (victim, request) = (Host::start(&world.database), world.pay("{}").key(&format!("k{index}")));
+        request.key(&format!("earlier{index}")).via(&victim).gets("executed");
+        let mut lock = Some(direct.hold("begin; lock table calls"));
+        let doomed = request.via(&victim);
+        std::thread::spawn(move || doomed.try_send().is_ok());
+        await_held_keys(1);
+        victim.signal(signal);
+        // The frozen host's effect finishes, and then waits for a commit. The dead host's is still blocked.
+        lock.take_if(|_| signal == Signal::STOP);
+        await_held_keys(0);
+        drop(lock);
+        request.gets("executed");
+    }
+    assert_eq!(world.calls(), 4);
 }

@@ -4,88 +4,75 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::error::DatabaseError;
-use sqlx::postgres::PgDatabaseError;
+use sqlx::postgres::PgRow;
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Row};
 
+use super::function::Function;
 use super::pool::{Purpose, within};
 use super::session::{PgQuery, bound};
-use super::{Function, Postgres, QUERIES};
+use super::{Postgres, QUERIES, errors};
 use crate::protocol::Outcome;
 use crate::store::attempt::Answer;
 use crate::store::sql::{damaged, query};
-use crate::store::{Attempt, Attempted, Engine, Entry, Result, StoreError, Work, lanes};
+use crate::store::{Attempt, Attempted, Engine, Entry, Result, StoreError, Work};
 
 /// How long a cancelled effect has to report back.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
-
-const LOCK_NOT_AVAILABLE: &str = "55P03";
-const QUERY_CANCELED: &str = "57014";
-const SERIALIZATION_FAILURE: &str = "40001";
-const DEADLOCK: &str = "40P01";
-
-/// Whether an error is the database's own trouble. The transaction may then have committed.
-pub fn is_outage(error: &dyn DatabaseError) -> bool {
-    let is_fatal = error.try_downcast_ref::<PgDatabaseError>().is_some_and(|error| {
-        matches!(error.severity(), sqlx::postgres::PgSeverity::Fatal | sqlx::postgres::PgSeverity::Panic)
-    });
-    // Connection, read-only transaction, resources, shutdown, system.
-    is_fatal
-        || error.code().is_some_and(|code| ["08", "25006", "53", "57P", "58"].iter().any(|it| code.starts_with(it)))
-}
 
 impl Postgres {
     pub(super) async fn run_attempts(&self, batch: &[Arc<Attempt>]) -> Result<Vec<Answer>> {
         let Some(leader) = batch.first() else { return Ok(Vec::new()) };
         let everyone = |answer: &dyn Fn() -> Answer| Ok(batch.iter().map(|_| answer()).collect());
         let query = match &leader.work {
-            Work::Sql { program, .. } => {
-                let install = async || self.install(program, true).await.map_err(Err)?.map_err(Ok);
-                match program.function.get_or_try_init(install).await {
-                    Ok(function) => self.call(function, batch),
-                    Err(Ok(reason)) => return everyone(&|| Answer::Final(Attempted::Failed(reason.clone()))),
-                    Err(Err(error)) => return Err(error),
-                }
-            }
+            Work::Sql { program, .. } => match self.function_of(program).await? {
+                Ok(function) => self.call(&function, batch),
+                Err(reason) => return everyone(&|| Answer::Final(Attempted::Failed(reason.clone()))),
+            },
             Work::Outcome { entry, outcome } => record(leader, entry, Some(outcome), None),
             Work::Call { entry, call, lease } => record(leader, entry, None, Some((call, *lease))),
             Work::Probe => bound(query!("probe", leader.generation, &leader.key)),
         };
+        match (self.run_in_time(query, batch).await?, &leader.work) {
+            (Ok(row), _) if batch.len() == 1 => Ok(vec![answer(row.try_get(0)?, leader)?]),
+            (Ok(row), _) => {
+                let member = |text: Option<String>| text.map_or(Ok(Answer::RunAlone), |it| answer(Some(&it), leader));
+                row.try_get::<Vec<_>, _>(0)?.into_iter().map(member).collect()
+            }
+            (Err(error), Work::Sql { program, .. }) if program.installation.forget_if_lost(error.as_ref()) => {
+                everyone(&|| Answer::Final(Attempted::Contended))
+            }
+            (Err(error), _) if batch.len() == 1 => Ok(vec![errors::rolled_back(error.as_ref())]),
+            (Err(error), _) => {
+                if let Some(lane) = leader.shared_lane().filter(|_| errors::met_a_lock(error.as_ref())) {
+                    lane.pause();
+                }
+                everyone(&|| Answer::RunAlone)
+            }
+        }
+    }
 
+    /// After an inner error the transaction has certainly rolled back.
+    async fn run_in_time(
+        &self,
+        query: PgQuery,
+        batch: &[Arc<Attempt>],
+    ) -> Result<Result<PgRow, Box<dyn DatabaseError>>> {
         let mut lease = self.pool.lease(Purpose::Attempt).await?;
         let result = {
-            let mut running = std::pin::pin!(async {
-                match lease.run_alone(query).await {
-                    Err(sqlx::Error::Database(error)) if !is_outage(error.as_ref()) => Ok(Err(error)),
-                    rows => rows.map(Ok),
-                }
-            });
+            let mut running = std::pin::pin!(async { errors::blame(lease.run_alone(query).await) });
             match tokio::time::timeout(self.settings.effect_timeout, &mut running).await {
-                Ok(result) => result.map_err(StoreError::from),
+                Ok(result) => result,
                 Err(_) => match within(CANCEL_GRACE, async { tokio::join!(self.cancel(batch), running).1 }).await {
                     Ok(Ok(_)) => Err(StoreError::new("the commit met a cancellation, so a standby may lack it")),
                     result => result,
                 },
             }
         };
-        let row = match lease.finish(result)? {
-            Ok(mut rows) => rows.pop().ok_or_else(|| damaged("a function that returns nothing"))?,
-            Err(error) if batch.len() == 1 => return Ok(vec![rolled_back(error.as_ref())]),
-            Err(error) => {
-                if error.code().is_some_and(|code| code == LOCK_NOT_AVAILABLE) {
-                    lanes::pause_sharing(leader);
-                }
-                return everyone(&|| Answer::RunAlone);
-            }
-        };
-        if batch.len() == 1 {
-            return Ok(vec![answer(row.try_get(0)?, leader)?]);
+        match lease.finish(result)? {
+            Ok(mut rows) => rows.pop().map(Ok).ok_or_else(|| damaged("a function that returns nothing")),
+            Err(error) => Ok(Err(error)),
         }
-        let texts: Vec<Option<String>> = row.try_get(0)?;
-        texts
-            .iter()
-            .map(|text| text.as_deref().map_or(Ok(Answer::RunAlone), |text| answer(Some(text), leader)))
-            .collect()
     }
 
     async fn cancel(&self, batch: &[Arc<Attempt>]) {
@@ -159,25 +146,4 @@ fn answer(text: Option<&str>, attempt: &Attempt) -> Result<Answer> {
             Attempted::Done(Some(Outcome { status, headers, body: body.as_bytes().to_vec().into() }))
         }
     }))
-}
-
-fn rolled_back(error: &dyn DatabaseError) -> Answer {
-    let code = error.code().unwrap_or_default();
-    let details = error.try_downcast_ref::<PgDatabaseError>();
-    // An import takes no lock on its keys, and a snapshot can be older than the lock.
-    let lost_the_key = error.is_unique_violation() && details.is_some_and(|it| it.schema() == Some("canonhost"));
-    if lost_the_key || code == SERIALIZATION_FAILURE || code == DEADLOCK {
-        return Answer::Final(Attempted::Contended);
-    }
-    if code == QUERY_CANCELED {
-        return Answer::Final(Attempted::Failed(format!("it ran too long, or was cancelled: {}", error.message())));
-    }
-    let column = details.and_then(|it| Some(format!("{}.{}", it.table()?, it.column()?)));
-    let names = [error.constraint().map(str::to_owned), Some(error.message().to_owned()), column];
-    // The message of a data exception quotes the value, and logs hold nothing of a request's body.
-    let message = match error.message().split_once(['"', ':']) {
-        Some((before, _)) if code.starts_with("22") => before,
-        _ => error.message(),
-    };
-    Answer::Error { names: names.into_iter().flatten().collect(), message: format!("{message} (SQLSTATE {code})") }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
+use sqlx::error::DatabaseError;
 use sqlx::postgres::PgTypeInfo;
 use sqlx::{AssertSqlSafe, Column, Connection, Executor, SqlSafeStr, Statement as _, TypeInfo};
 
+use super::errors::{self, blame};
 use super::pool::{Purpose, within};
 use super::session::{Session, first};
 use super::{ADMIN_TIMEOUT, Postgres, QUERIES};
@@ -14,6 +17,7 @@ use crate::store::{Dialect, Program, Result, statements};
 
 const FUNCTIONS: &str = include_str!("function.sql");
 const EFFECT: &str = include_str!("effect.sql");
+const NAME_PREFIX: &str = "canonhost.attempt_";
 
 /// The statements that call one installed effect.
 pub struct Function {
@@ -21,7 +25,41 @@ pub struct Function {
     pub shared: Arc<str>,
 }
 
+/// An effect's function, once this host has seen it in the database.
+#[derive(Default)]
+pub struct Installation {
+    function: ArcSwapOption<Function>,
+    installing: tokio::sync::Mutex<()>,
+}
+
+impl Installation {
+    /// A crash or a restore can take the function away. The next attempt then installs it again.
+    pub fn forget_if_lost(&self, error: &dyn DatabaseError) -> bool {
+        let is_lost = errors::misses_function(error, NAME_PREFIX);
+        if is_lost {
+            self.function.store(None);
+        }
+        is_lost
+    }
+}
+
 impl Postgres {
+    /// The inner error says what is wrong with the SQL.
+    pub(super) async fn function_of(&self, program: &Program) -> Result<Result<Arc<Function>, String>> {
+        let Installation { function, installing } = &program.installation;
+        if let Some(function) = function.load_full() {
+            return Ok(Ok(function));
+        }
+        let _turn = installing.lock().await;
+        if let Some(function) = function.load_full() {
+            return Ok(Ok(function));
+        }
+        // Boxed, or every attempt would carry the room for this rare step.
+        let installed = Box::pin(self.install(program, true)).await?.map(Arc::new);
+        function.store(installed.as_ref().ok().cloned());
+        Ok(installed)
+    }
+
     /// The inner error says what is wrong with the SQL. Without `keep`, the database is left as it was.
     pub(super) async fn install(&self, program: &Program, keep: bool) -> Result<Result<Function, String>> {
         let mut lease = self.pool.lease(Purpose::Admin).await?;
@@ -38,16 +76,6 @@ async fn install(session: &mut Session, sql: &str, keep: bool) -> Result<Result<
     session.connection.clear_cached_statements().await?;
     session.command(if keep && matches!(created, Ok(Ok(_))) { "commit" } else { "rollback" }).await?;
     created
-}
-
-/// Tells a fault in the SQL from a fault of the database.
-fn blame<T>(result: sqlx::Result<T>) -> Result<Result<T, String>> {
-    match result {
-        Err(sqlx::Error::Database(error)) if !super::attempt::is_outage(error.as_ref()) => {
-            Ok(Err(error.message().to_owned()))
-        }
-        result => Ok(Ok(result?)),
-    }
 }
 
 async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, String>> {
@@ -67,7 +95,7 @@ async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, Str
                     return Ok(Err(format!("line {}: an effect's parameters are $1 to $4", statement.line)));
                 }
                 Ok(prepared) => prepared,
-                Err(reason) => return Ok(Err(format!("line {}: {reason}", statement.line))),
+                Err(error) => return Ok(Err(format!("line {}: {}", statement.line, error.message()))),
             };
         columns =
             prepared.columns().iter().map(|it| (it.name().to_owned(), it.type_info().name().to_owned())).collect();
@@ -88,8 +116,8 @@ async fn create(session: &mut Session, sql: &str) -> Result<Result<Function, Str
     let name = format!("attempt_{}", &Digest::of_parts([source.as_bytes(), body.as_bytes()]).to_string()[..32]);
     if !first::<bool>(session.run(query!("has_function", name.as_str())).await?)? {
         let source = source.replace("{name}", &name).replace("{statements}", &body);
-        if let Err(reason) = blame(session.command(source).await)? {
-            return Ok(Err(reason));
+        if let Err(error) = blame(session.command(source).await)? {
+            return Ok(Err(error.message().to_owned()));
         }
     }
     let common = "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11";

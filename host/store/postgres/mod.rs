@@ -1,6 +1,7 @@
 //! The PostgreSQL engine. Any number of hosts may share one database.
 
 mod attempt;
+mod errors;
 mod function;
 mod pool;
 mod session;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::function::Function;
+pub use self::function::Installation;
 use self::pool::{Pool, Purpose};
 use self::session::{Session, bound, first, rows};
 use super::attempt::Answer;
@@ -57,7 +58,7 @@ async fn migrate(session: &mut Session) -> Result<()> {
         session.command(sql).await?;
         session.run(query!("set_format", number)).await?;
     }
-    session.command("commit").await?;
+    session.command("select canonhost.insist_on_durability(); commit").await?;
     Ok(())
 }
 

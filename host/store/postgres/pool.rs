@@ -10,10 +10,12 @@ use sqlx::postgres::PgConnectOptions;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::session::Session;
-use crate::store::lanes::LOOK_UP_LANES;
+use crate::store::lanes::LOOK_UPS;
 use crate::store::{Result, StoreError};
 
 const ADMIN_CONNECTIONS: usize = 6;
+/// Each effect in use takes one or two, beside the host's own queries.
+const CACHED_STATEMENTS: usize = 512;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -59,10 +61,11 @@ pub async fn within<T, E: Into<StoreError>>(limit: Duration, work: impl Future<O
 impl Pool {
     pub fn new(options: PgConnectOptions, attempts: usize) -> Self {
         // Poolers refuse start-up parameters that they do not know, and nothing here reads a float.
-        let options = options.extra_float_digits(None).disable_statement_logging();
+        let options =
+            options.extra_float_digits(None).disable_statement_logging().statement_cache_capacity(CACHED_STATEMENTS);
         let options =
             if options.get_application_name().is_none() { options.application_name("canonhost") } else { options };
-        let sizes = [attempts, LOOK_UP_LANES, ADMIN_CONNECTIONS];
+        let sizes = [attempts, LOOK_UPS.total, ADMIN_CONNECTIONS];
         Self { options, idle: Mutex::default(), permits: sizes.map(Semaphore::new), capacity: sizes.iter().sum() }
     }
 

@@ -1,10 +1,15 @@
 -- :begin
--- A plan that was kept from when a table was empty would scan all of it once it has grown.
-begin isolation level read committed; set local plan_cache_mode = force_custom_plan; set local jit = off; select
-canonhost.insist_on_durability();
+-- A plan that was kept from when a table was empty would scan all of it once it has grown. A host that stops in
+-- mid-transaction must not keep its locks.
+begin isolation level read committed; set local plan_cache_mode = force_custom_plan; set local jit = off; set local
+idle_in_transaction_session_timeout = '60s'; select canonhost.insist_on_durability();
+
+-- :begin_attempt
+begin; set local idle_in_transaction_session_timeout = '5s';
 
 -- :begin_migration
-begin isolation level read committed; select pg_advisory_xact_lock(7161124099823268211);
+begin isolation level read committed; set local idle_in_transaction_session_timeout = '60s'; select
+pg_advisory_xact_lock(7161124099823268211);
 
 -- :has_format
 select exists (select from pg_tables where schemaname = 'canonhost' and tablename = 'format');

@@ -5,6 +5,7 @@ use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Column, Connection, Executor, Row as _, TypeInfo};
 
 use super::QUERIES;
+use super::errors::blame;
 use crate::store::sql::{Cell, FromRow, Row, Statement, damaged, query};
 use crate::store::{Result, StoreError};
 
@@ -15,17 +16,27 @@ pub struct Session {
     /// A pooler may give each transaction another server connection, where a prepared statement's name means nothing
     /// or, worse, another effect. So nothing is kept from one transaction to the next.
     is_pooled: bool,
+    /// What begins an attempt's transaction behind a pooler.
+    begin: String,
 }
 
 impl Session {
     pub async fn open(options: &PgConnectOptions) -> Result<Self> {
         let mut connection = PgConnection::connect_with(options).await?;
         let fitness = connection.fetch_all(AssertSqlSafe(query!("fitness").text)).await?;
-        match first(rows(&fitness)?)? {
-            (true, _) => Err(StoreError::new("the database is a replica, which may lack records; use the primary")),
-            (_, (false, _)) => Err(StoreError::new("the database's encoding must be UTF8")),
-            (_, (_, is_pooled)) => Ok(Self { connection, is_pooled }),
+        let (is_replica, (is_utf8, is_pooled)): (bool, (bool, bool)) = first(rows(&fitness)?)?;
+        if is_replica {
+            return Err(StoreError::new("the database is a replica, which may lack records; use the primary"));
+        } else if !is_utf8 {
+            return Err(StoreError::new("the database's encoding must be UTF8"));
         }
+        let mut session = Self { connection, is_pooled, begin: query!("begin_attempt").text.into() };
+        // An effect whose host has died would otherwise run on, and hold its key. Not every server can check.
+        let check = format!("select set_config('client_connection_check_interval', '100ms', {is_pooled})");
+        if blame(session.command(&check).await)?.is_ok() {
+            session.begin += &format!("; {check}");
+        }
+        Ok(session)
     }
 
     /// Runs text without parameters, which may be several statements.
@@ -44,7 +55,7 @@ impl Session {
         if !self.is_pooled {
             return query.fetch_all(&mut self.connection).await;
         }
-        self.command("begin").await?;
+        self.command(self.begin.clone()).await?;
         let rows = query.persistent(false).fetch_all(&mut self.connection).await;
         let ended = self.command(if rows.is_ok() { "commit" } else { "rollback" }).await;
         ended.and(rows)

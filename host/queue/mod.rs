@@ -2,9 +2,13 @@
 //!
 //! Workers are tasks that start on the thread that brings work, and end when none is left. Waking another thread
 //! would cost more than all else that the queue does.
+//!
+//! Few workers run while batches are brisk: more would only make the batches smaller, and crowd the database's
+//! processors. A worker whose batch drags no longer counts among those few, so slow work holds up nothing behind it.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -24,6 +28,17 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// How far a batch looks down the line for more members.
 const MAX_PASSED_OVER: usize = 8;
+
+/// A batch that takes longer is waiting for something other than a processor: a lock, a disk or a distant server.
+const BRISK_TIME: Duration = Duration::from_millis(3);
+
+/// How many workers a queue may have.
+#[derive(Clone, Copy)]
+pub struct Staffing {
+    pub brisk: usize,
+    pub per_party: usize,
+    pub total: usize,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the host is past its capacity")]
@@ -64,14 +79,14 @@ struct State<W: Worker> {
     turns: VecDeque<u64>,
     waiting: usize,
     workers: usize,
+    brisk_workers: usize,
 }
 
 pub struct FairQueue<W: Worker> {
     worker: W,
     state: Mutex<State<W>>,
     hasher: RandomState,
-    max_workers: usize,
-    max_workers_per_party: usize,
+    staffing: Staffing,
     tasks: TaskTracker,
 }
 
@@ -79,13 +94,14 @@ pub struct FairQueue<W: Worker> {
 struct Shift<W: Worker> {
     queue: Arc<FairQueue<W>>,
     party: Option<u64>,
+    is_brisk: bool,
     is_over: bool,
 }
 
 impl<W: Worker> FairQueue<W> {
-    pub fn new(worker: W, max_workers: usize, max_workers_per_party: usize, tasks: TaskTracker) -> Arc<Self> {
-        let state = Mutex::new(State { parties: HashMap::new(), turns: VecDeque::new(), waiting: 0, workers: 0 });
-        Arc::new(Self { worker, state, hasher: RandomState::new(), max_workers, max_workers_per_party, tasks })
+    pub fn new(worker: W, staffing: Staffing, tasks: TaskTracker) -> Arc<Self> {
+        let state = State { parties: HashMap::new(), turns: VecDeque::new(), waiting: 0, workers: 0, brisk_workers: 0 };
+        Arc::new(Self { worker, state: Mutex::new(state), hasher: RandomState::new(), staffing, tasks })
     }
 
     pub fn party(&self, name: impl Hash) -> u64 {
@@ -97,12 +113,7 @@ impl<W: Worker> FairQueue<W> {
         let (reply, mut answer) = oneshot::channel();
         let started = Arc::new(AtomicBool::new(false));
         if self.push(party, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
-            let mut shift = Shift { queue: self.clone(), party: None, is_over: false };
-            self.tasks.spawn(async move {
-                while let Some(batch) = shift.next_batch() {
-                    shift.queue.worker.serve(batch).await;
-                }
-            });
+            self.start_worker();
         }
         match tokio::time::timeout(MAX_WAIT, &mut answer).await {
             Ok(answer) => answer.map_err(|_| Overloaded),
@@ -125,24 +136,35 @@ impl<W: Worker> FairQueue<W> {
             Some(_) => {}
         }
         party.waiting.push_back(job);
+        let may_start = party.workers < self.staffing.per_party;
         state.waiting += 1;
-        let has_room = state.workers < self.max_workers && party.workers < self.max_workers_per_party;
-        state.workers += usize::from(has_room);
-        Ok(has_room)
+        Ok(may_start && state.hire(self.staffing))
     }
-}
 
-impl<W: Worker> Shift<W> {
-    fn next_batch(&mut self) -> Option<Vec<Job<W>>> {
-        let (queue, mut batch, mut passed_over) = (&*self.queue, Vec::new(), 0);
-        let state = &mut *queue.state.lock();
-        state.release(self.party.take());
+    /// The caller has hired it.
+    fn start_worker(self: &Arc<Self>) {
+        let mut shift = Shift { queue: self.clone(), party: None, is_brisk: true, is_over: false };
+        self.tasks.spawn(async move {
+            let queue = shift.queue.clone();
+            while let Some(batch) = shift.next_batch() {
+                let mut serving = pin!(queue.worker.serve(batch));
+                if tokio::time::timeout(BRISK_TIME, &mut serving).await.is_err() {
+                    shift.make_way();
+                    serving.await;
+                }
+            }
+        });
+    }
+
+    /// Sets `leader` to the party whose job comes first.
+    fn take_batch(&self, state: &mut State<W>, leader: &mut Option<u64>) -> Vec<Job<W>> {
+        let (mut batch, mut passed_over) = (Vec::new(), 0);
         while passed_over < state.turns.len() && (batch.is_empty() || passed_over < MAX_PASSED_OVER) {
             let Some(id) = state.turns.pop_front() else { break };
             let Some(party) = state.parties.get_mut(&id) else { continue };
             let is_due = |next: &mut Waiting<W>| match batch.as_slice() {
-                [] => party.workers < queue.max_workers_per_party,
-                batch => queue.worker.joins(batch, &next.job.task),
+                [] => party.workers < self.staffing.per_party,
+                batch => self.worker.joins(batch, &next.job.task),
             };
             let Some(next) = party.waiting.pop_front_if(is_due) else {
                 state.turns.push_back(id);
@@ -155,7 +177,7 @@ impl<W: Worker> Shift<W> {
             if !next.job.reply.is_closed() {
                 next.started.store(true, Ordering::Relaxed);
                 if batch.is_empty() {
-                    (self.party, party.workers) = (Some(id), party.workers + 1);
+                    (*leader, party.workers) = (Some(id), party.workers + 1);
                 }
                 batch.push(next.job);
             }
@@ -166,14 +188,51 @@ impl<W: Worker> Shift<W> {
             }
         }
         state.turns.rotate_right(passed_over);
-        // Under the same lock, so that a job that arrives now starts a worker of its own.
-        self.is_over = batch.is_empty();
-        state.workers -= usize::from(self.is_over);
+        batch
+    }
+}
+
+impl<W: Worker> Shift<W> {
+    fn make_way(&mut self) {
+        let mut state = self.queue.state.lock();
+        state.brisk_workers -= usize::from(std::mem::take(&mut self.is_brisk));
+        if state.waiting > 0 && state.hire(self.queue.staffing) {
+            drop(state);
+            self.queue.start_worker();
+        }
+    }
+
+    fn next_batch(&mut self) -> Option<Vec<Job<W>>> {
+        let state = &mut *self.queue.state.lock();
+        state.release(self.party.take());
+        if !self.is_brisk && state.brisk_workers < self.queue.staffing.brisk {
+            self.is_brisk = true;
+            state.brisk_workers += 1;
+        }
+        let batch = if self.is_brisk { self.queue.take_batch(state, &mut self.party) } else { Vec::new() };
+        if batch.is_empty() {
+            // Under the same lock, so that a job that arrives now starts a worker of its own.
+            state.dismiss(self.is_brisk);
+            self.is_over = true;
+        }
         (!self.is_over).then_some(batch)
     }
 }
 
 impl<W: Worker> State<W> {
+    /// Counts one more worker, if there is room for it.
+    fn hire(&mut self, staffing: Staffing) -> bool {
+        let has_room = self.workers < staffing.total && self.brisk_workers < staffing.brisk;
+        self.workers += usize::from(has_room);
+        self.brisk_workers += usize::from(has_room);
+        has_room
+    }
+
+    fn dismiss(&mut self, is_brisk: bool) {
+        self.workers -= 1;
+        self.brisk_workers -= usize::from(is_brisk);
+    }
+
     fn release(&mut self, id: Option<u64>) {
         if let Some((id, party)) = id.and_then(|id| Some((id, self.parties.get_mut(&id)?))) {
             party.workers -= 1;
@@ -189,69 +248,10 @@ impl<W: Worker> Drop for Shift<W> {
         if !self.is_over {
             let mut state = self.queue.state.lock();
             state.release(self.party);
-            state.workers -= 1;
+            state.dismiss(self.is_brisk);
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use futures_util::future::join_all;
-    use tokio::sync::Semaphore;
-
-    use super::*;
-
-    /// Notes each batch, and finishes it only when the gate lets it.
-    struct Gated {
-        gate: Semaphore,
-        batches: Mutex<Vec<Vec<&'static str>>>,
-        batch_size: usize,
-    }
-
-    impl Worker for Gated {
-        type Task = &'static str;
-        type Reply = ();
-
-        fn joins(&self, batch: &[Job<Self>], _: &&'static str) -> bool {
-            batch.len() < self.batch_size
-        }
-
-        async fn serve(&self, batch: Vec<Job<Self>>) {
-            self.batches.lock().push(batch.iter().map(|job| job.task).collect());
-            if batch[0].task.starts_with("stuck") {
-                drop(self.gate.acquire().await);
-            }
-            batch.into_iter().for_each(|job| _ = job.reply.send(()));
-        }
-    }
-
-    fn queue(workers: usize, per_party: usize, batch_size: usize) -> Arc<FairQueue<Gated>> {
-        let worker = Gated { gate: Semaphore::new(0), batches: Mutex::default(), batch_size };
-        FairQueue::new(worker, workers, per_party, TaskTracker::new())
-    }
-
-    #[tokio::test]
-    async fn a_batch_takes_from_each_party_in_turn() {
-        let queue = queue(1, 1, 3);
-        join_all(
-            [(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1")].map(|(party, task)| queue.submit(party, task)),
-        )
-        .await;
-        assert_eq!(*queue.worker.batches.lock(), [vec!["a1", "b1", "a2"], vec!["a3", "a4"]]);
-        assert!(queue.state.lock().parties.is_empty());
-    }
-
-    #[tokio::test]
-    async fn a_flood_is_refused_past_its_bound_and_leaves_a_worker_for_others() {
-        let queue = queue(3, 2, 1);
-        // Without the cooperative budget, every submission is made before any worker runs.
-        let flood = tokio::task::unconstrained(join_all((0..=MAX_WAITING_PER_PARTY).map(|_| queue.submit(1, "stuck"))));
-        let other = async {
-            queue.submit(2, "other").await.unwrap();
-            assert_eq!(queue.worker.batches.lock().len(), 3);
-            queue.worker.gate.add_permits(1);
-        };
-        let (answers, ()) = tokio::join!(flood, other);
-        assert_eq!(answers.iter().filter(|answer| answer.is_err()).count(), 1);
-    }
-}
+mod tests;
