@@ -17,7 +17,7 @@ fn timed(work: impl FnOnce() -> Printed) -> String {
 pub fn slow_commands() {
     if let Some(api) = public_data("apis/adyen/checkout-payments") {
         let rig = Rig::new(Engine::Sqlite);
-        let schema = canonhost::release::manifest::read_json(&api.join("v70.schema.json")).unwrap();
+        let schema = canonhost::files::read_json(&api.join("v70.schema.json")).unwrap();
         rig.release(Spec::new("1.0.0", &schema).effect("select 201 as status, '{}' as body"));
         let offline = |words: &str, rest: &[&str]| {
             Printed::by(canonhost().args(words.split(' ')).arg(rig.project.path()).args(rest))

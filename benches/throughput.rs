@@ -95,7 +95,7 @@ pub fn sizes() {
     let rig = Rig::new(Engine::Postgres);
     let mut schema = rig.orders("any").schema.unwrap();
     if let Some(api) = crate::support::public_data("apis/adyen/checkout-payments") {
-        let read = |name: &str| canonhost::release::manifest::read_json(&api.join(name)).unwrap();
+        let read = |name: &str| canonhost::files::read_json(&api.join(name)).unwrap();
         schema = read("v71.schema.json");
         let spec = Spec::new("1.0.0", &schema)
             .operation("adyen")

@@ -8,6 +8,7 @@
 pub mod api;
 pub mod cli;
 pub mod delivery;
+pub mod files;
 pub mod protocol;
 mod queue;
 pub mod release;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use canonhost::release::manifest::read_json;
+use canonhost::files::read_json;
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -15,7 +15,7 @@ use crate::service::Service;
 use crate::service::admin::apply::{Apply, Upload};
 use crate::service::admin::import::ImportEvent;
 use crate::service::admin::{
-    Access, Command, apply, explain, lifecycle, listing, records, resolve, subscribers, tokens,
+    Access, Command, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers, tokens,
 };
 use crate::store::Role;
 
@@ -48,9 +48,9 @@ pub fn for_each_command(each: &mut impl ForEachCommand) {
     each.command::<tokens::ListTokens>();
     each.command::<tokens::RevokeToken>();
     each.command::<records::ShowRecord>();
-    each.command::<records::ListRecords>();
-    each.command::<records::ListDoubts>();
-    each.command::<records::Redact>();
+    each.command::<search::ListRecords>();
+    each.command::<search::ListDoubts>();
+    each.command::<redact::Redact>();
     each.command::<explain::Explain>();
     each.command::<resolve::Resolve>();
     each.command::<subscribers::AddSubscriber>();
@@ -70,8 +70,7 @@ type Answer = Result<HttpResponse, Problem>;
 
 impl actix_web::ResponseError for Problem {
     fn error_response(&self) -> HttpResponse {
-        let detail = self.cause.clone().unwrap_or_else(|| self.detail.clone());
-        response::of_problem(&Self { detail, ..self.clone() }, &response::new_request_id())
+        response::of_problem(&self.clone().for_operator(), &response::new_request_id())
     }
 }
 

@@ -18,6 +18,7 @@ use actix_web::{App, HttpRequest, HttpServer, web};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::admin::IMPORT_PATH;
 use crate::service::{Head, Service};
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.

@@ -4,8 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::admin::{ForEachCommand, for_each_command};
-pub use super::admin::{IMPORT_PATH, METRICS_PATH, OPENAPI_PATH, UPLOAD_PATH};
+use super::admin::{ForEachCommand, IMPORT_PATH, METRICS_PATH, OPENAPI_PATH, UPLOAD_PATH, for_each_command};
 use crate::release::openapi::problem_response;
 use crate::service::admin::apply::Applied;
 use crate::service::admin::import::ImportEvent;

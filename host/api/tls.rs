@@ -6,7 +6,7 @@ use anyhow::Context;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::release::manifest::read_text;
+use crate::files::read_text;
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider needs a large C build")]
 pub fn cryptography() -> rustls::crypto::CryptoProvider {

@@ -8,17 +8,19 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
+use walkdir::{DirEntry, WalkDir};
 
 use super::client::{TOKEN_VARIABLE, URL_VARIABLE, admin_token};
 use super::output::say;
 use super::release::{print_applied, request_of};
 use crate::api::Listeners;
-use crate::release::manifest::read_text;
+use crate::files::read_text;
+use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
 use crate::release::{Draft, check, schema::RequestSchema};
+use crate::service::admin::Command;
 use crate::service::admin::apply::{Apply, Mode};
 use crate::service::admin::tokens::{CreateToken, new_token};
-use crate::service::admin::{Command, with_cause};
 use crate::service::{Service, Settings};
 use crate::store::Role;
 
@@ -63,7 +65,7 @@ impl Dev {
         load(&service, &folder, project).await?;
 
         let create = CreateToken { role: Role::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
-        let token = create.run(&service, NAME).await.map_err(with_cause)?.token;
+        let token = create.run(&service, NAME).await.map_err(Problem::for_operator)?.token;
         let variables = [(URL_VARIABLE, &bound.admin_url), (TOKEN_VARIABLE, &admin_token), ("TOKEN", &token)];
         fs::write(
             state.join("env"),
@@ -91,7 +93,7 @@ async fn load(service: &Arc<Service>, folder: &Path, project: Project) -> anyhow
         fs::write(done, sql)?;
     }
     let apply = Apply { activate: true, mode: Mode::Scratch, ..request_of(project) };
-    print_applied(&apply.run(service, NAME).await.map_err(with_cause)?, false);
+    print_applied(&apply.run(service, NAME).await.map_err(Problem::for_operator)?, false);
     Ok(())
 }
 
@@ -115,19 +117,17 @@ async fn reload_on_change(service: &Arc<Service>, folder: &Path, mut loaded: Vec
 type Stamp = (PathBuf, u64, Option<SystemTime>);
 
 fn file_stamps(folder: &Path) -> Vec<Stamp> {
-    let mut stamps = Vec::new();
-    let mut pending = vec![(folder.join(SQLITE_SETUP), 0), (folder.join("plugins"), 1), (folder.join("releases"), 5)];
-    while let Some((path, depth)) = pending.pop() {
-        match path.metadata() {
-            Ok(metadata) if metadata.is_file() => stamps.push((path, metadata.len(), metadata.modified().ok())),
-            Ok(_) if depth > 0 => {
-                pending.extend(path.read_dir().into_iter().flatten().flatten().map(|it| (it.path(), depth - 1)))
-            }
-            _ => {}
-        }
-    }
-    stamps.sort();
-    stamps
+    let walk = |(name, depth)| WalkDir::new(folder.join(name)).max_depth(depth).follow_links(true).sort_by_file_name();
+    let stamp = |entry: DirEntry| {
+        let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some((entry.into_path(), metadata.len(), metadata.modified().ok()))
+    };
+    [(SQLITE_SETUP, 0), ("plugins", 1), ("releases", 5)]
+        .into_iter()
+        .flat_map(walk)
+        .flatten()
+        .filter_map(stamp)
+        .collect()
 }
 
 fn quote(text: &str) -> String {
@@ -140,8 +140,7 @@ fn curl_line(Draft { definition, .. }: &Draft, url: &str, token: &str) -> Option
         .route
         .parameters()
         .fold(definition.route.path(), |path, name| path.replace(&format!("{{{name}}}"), "1"));
-    let key =
-        format!("{}: try-{:04x}", definition.key_header.as_deref().unwrap_or("Idempotency-Key"), rand::random::<u16>());
+    let key = format!("{}: try-{:04x}", definition.key_header_as_shown(), rand::random::<u16>());
     let (method, target) = (definition.route.method(), quote(&format!("{url}{path}")));
     let line = format!("curl -i -X {method} {target} -H 'Authorization: Bearer {token}' -H {}", quote(&key));
     Some(match document.get("body") {

@@ -18,7 +18,7 @@ use clap::{CommandFactory, Parser};
 
 use self::client::Client;
 use self::output::{Listing, say};
-use crate::release::manifest::FileError;
+use crate::files::FileError;
 use crate::sandbox::compiler;
 use crate::service::admin::listing::{DescribeApi, ListAudit};
 

@@ -6,7 +6,8 @@ use super::authoring::{build, scaffold, trying};
 use super::client::Client;
 use super::output::Listing;
 use super::release::{print_applied, request_of};
-use crate::release::project::{Project, read_component};
+use crate::files::read_bytes;
+use crate::release::project::Project;
 use crate::service::admin::listing::ListPlugins;
 use crate::store::PluginInfo;
 
@@ -34,7 +35,7 @@ impl PluginCommand {
             Self::Run(run) => run.run(),
             Self::Test(test) => test.run(),
             Self::Upload { file } => {
-                let project = Project { plugins: vec![(file.clone(), read_component(&file)?)], ..Project::default() };
+                let project = Project { plugins: vec![(file.clone(), read_bytes(&file)?)], ..Project::default() };
                 print_applied(&Client::new()?.send(request_of(project)).await?, false);
                 Ok(())
             }

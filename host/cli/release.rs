@@ -9,8 +9,9 @@ use crate::protocol::Digest;
 use crate::release::check::Change;
 use crate::release::manifest;
 use crate::release::project::Project;
+use crate::service::admin::Changed;
 use crate::service::admin::apply::{Applied, Apply, Upload};
-use crate::service::admin::lifecycle::{Activate, Changed, Deactivate, Retire};
+use crate::service::admin::lifecycle::{Activate, Deactivate, Retire};
 use crate::service::admin::listing::{ListPlugins, ListReleases, ReleaseInfo};
 
 const MAX_NAMED_FIELDS: usize = 20;

@@ -68,6 +68,10 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
+    pub fn length_bytes(self) -> usize {
+        self.hash(b"").0.len()
+    }
+
     pub fn hash(self, bytes: &[u8]) -> Digest {
         Digest(match self {
             Self::Sha256 => Sha256::digest(bytes).to_vec(),

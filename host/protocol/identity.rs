@@ -96,6 +96,11 @@ pub struct RecordKey {
 }
 
 impl RecordKey {
+    /// For operators. It is no `Display`, since a key and a scope must stay out of logs.
+    pub fn describe(&self) -> String {
+        format!("{} {:?} of {:?}", self.operation, self.key.as_str(), self.scope.as_str())
+    }
+
     /// The key for a provider. Providers remember it, so its recipe never changes.
     pub fn downstream_key(&self) -> String {
         let parts = ["canonhost-downstream-1", self.scope.as_str(), &self.operation, self.key.as_str()];

@@ -4,7 +4,8 @@ use canonhost_mapping::{Fault, escape};
 use semver::Version;
 
 use super::{
-    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Problem, Progress, Record, ReleaseId,
+    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Outcome, Problem, Progress, Record,
+    ReleaseId, representation,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -75,6 +76,26 @@ pub fn judge<I: Interpreter>(
         }
     }
     Ok(verdict)
+}
+
+/// What is left to do for a request that is the recorded one.
+pub enum Sequel {
+    /// In the client's representation.
+    Replay(Outcome),
+    AwaitProvider {
+        release: ReleaseId,
+    },
+}
+
+/// Acts on a verdict. `client` is any release of the client's major.
+pub fn follow(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<Sequel, Problem> {
+    verdict.into_result()?;
+    let release = record.pin.and_then(|pin| lineage.find(&pin.release)).unwrap_or(client);
+    match record.progress {
+        Progress::Settled(outcome) => representation::render(lineage, release, client, outcome).map(Sequel::Replay),
+        Progress::Pending => Ok(Sequel::AwaitProvider { release }),
+        Progress::Ambiguous | Progress::Redacted => Err(Problem::ambiguous_call()),
+    }
 }
 
 /// The digest that a release gives a canonical request.

@@ -61,6 +61,10 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn source(self) -> ReleaseId {
+        if self.direction == Direction::Up { self.parent } else { self.child }
+    }
+
     pub fn target(self) -> ReleaseId {
         if self.direction == Direction::Up { self.child } else { self.parent }
     }

@@ -83,9 +83,24 @@ impl Problem {
         Self::new(Code::Unavailable, "The outcome is unknown. Retry with the same key.").because(cause)
     }
 
+    pub fn in_progress() -> Self {
+        Self::new(Code::InProgress, "The first attempt with this key has not settled yet. Retry with the same key.")
+    }
+
+    pub fn ambiguous_call() -> Self {
+        let detail =
+            "The provider may or may not have carried this out. Do not use a new key; ask the operator to resolve it.";
+        Self::new(Code::NeedsReconciliation, detail)
+    }
+
     #[must_use]
     pub fn at(self, pointer: String) -> Self {
         Self { pointer: Some(pointer).filter(|pointer| !pointer.is_empty()), ..self }
+    }
+
+    /// An operator may see what a client may not.
+    pub fn for_operator(self) -> Self {
+        Self { detail: self.cause.unwrap_or(self.detail), cause: None, ..self }
     }
 
     #[must_use]

@@ -112,6 +112,15 @@ impl Definition {
         self.key_header.as_deref().unwrap_or("idempotency-key")
     }
 
+    pub fn key_header_as_shown(&self) -> &str {
+        self.key_header.as_deref().unwrap_or("Idempotency-Key")
+    }
+
+    /// Its canonicalizer, and then any adapter.
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginId> {
+        std::iter::once(&self.canonicalizer).chain(self.adapter_plugin())
+    }
+
     pub fn adapter_plugin(&self) -> Option<&PluginId> {
         match &self.adapter.as_ref()?.relation {
             Relation::Mapped { plugin, .. } => Some(plugin),

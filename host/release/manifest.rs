@@ -1,7 +1,6 @@
 //! Reads a release folder into a [`Draft`].
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,12 +13,12 @@ use serde_json::{Map, Value};
 use super::{
     Adaptation, Definition, Draft, Effect, HttpEffect, Rejection, Relation, Response, SqlEffect, Terms, nearest,
 };
+use crate::files::{FileError, read_json, read_text};
 use crate::protocol::{Algorithm, NewKeys, Route};
 use crate::sandbox::PluginId;
 
 pub const FILE_NAME: &str = "release.toml";
 const CASES_FILE_NAME: &str = "cases.json";
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// One release of an operation.
 #[derive(Deserialize, JsonSchema)]
@@ -96,50 +95,6 @@ struct AdapterTable {
     /// What the author has yet to decide. A release with any is refused.
     #[serde(default)]
     open_questions: Vec<String>,
-}
-
-/// A fault in one of the user's files, with the place where that is known.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("{message}")]
-pub struct FileError {
-    message: String,
-    #[source_code]
-    text: Option<miette::NamedSource<String>>,
-    #[label]
-    span: Option<miette::SourceSpan>,
-}
-
-impl FileError {
-    pub fn new(path: &Path, reason: impl std::fmt::Display) -> Box<Self> {
-        Box::new(Self { message: format!("{}: {reason}", path.display()), text: None, span: None })
-    }
-
-    pub fn has_place(&self) -> bool {
-        self.span.is_some()
-    }
-
-    fn at(path: &Path, text: &str, span: Option<Range<usize>>, reason: &str) -> Box<Self> {
-        let Some(span) = span.filter(|span| span.end > 0) else { return Self::new(path, reason) };
-        let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
-        Box::new(Self {
-            message: format!("{}:{line}: {reason}", path.display()),
-            text: Some(miette::NamedSource::new(path.display().to_string(), text.to_owned())),
-            span: Some(span.into()),
-        })
-    }
-}
-
-/// A text file, the same whichever line ends it was saved with, and with or without a byte-order mark.
-pub fn read_text(path: &Path) -> Result<String, Box<FileError>> {
-    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-        return Err(FileError::new(path, format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    let text = std::fs::read_to_string(path).map_err(|error| FileError::new(path, error))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-pub fn read_json(path: &Path) -> Result<Value, Box<FileError>> {
-    json::parse(read_text(path)?.as_bytes()).map_err(|fault| FileError::new(path, fault))
 }
 
 pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {

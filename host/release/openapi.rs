@@ -63,7 +63,7 @@ fn parameters(major: u64, release: &Release) -> Vec<Value> {
     };
     let version =
         json!({ "name": "Schema-Version", "in": "header", "required": true, "schema": { "const": major.to_string() } });
-    let key = parameter("header", "headers", definition.key_header.as_deref().unwrap_or("Idempotency-Key"), true);
+    let key = parameter("header", "headers", definition.key_header_as_shown(), true);
     let path = definition.route.parameters().map(|name| parameter("path", "path", name, true));
     let query = definition.query.iter().map(|name| parameter("query", "query", name, false));
     let headers = definition.headers.iter().map(|name| parameter("header", "headers", name, false));

@@ -19,6 +19,13 @@ pub struct Listed {
     pub first_activated: Option<i64>,
 }
 
+impl Listed {
+    /// As it stands when it is first published.
+    pub fn published(release: Arc<Release>, terms: Terms) -> Self {
+        Self { release, terms: Arc::new(terms), revision: 1, state: State::Published, first_activated: None }
+    }
+}
+
 #[derive(Clone)]
 pub struct Operation {
     pub name: Arc<str>,

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::Draft;
-use super::manifest::{self, FileError};
+use super::{Draft, manifest};
+use crate::files::{FileError, read_bytes};
 
 pub const SQLITE_SETUP: &str = "setup.sqlite.sql";
 
@@ -25,7 +25,7 @@ impl Project {
         let mut plugins = Vec::new();
         for path in entries(&folder.join("plugins"))? {
             if path.extension().is_some_and(|extension| extension == "wasm") {
-                plugins.push((path.clone(), read_component(&path)?));
+                plugins.push((path.clone(), read_bytes(&path)?));
             }
         }
         let (mut drafts, mut folders) = (Vec::new(), HashMap::new());
@@ -46,10 +46,6 @@ impl Project {
         drafts.sort_by_cached_key(|draft| (draft.definition.operation.clone(), draft.definition.version.clone()));
         Ok(Self { plugins, drafts, folders })
     }
-}
-
-pub fn read_component(path: &Path) -> Result<Vec<u8>, Box<FileError>> {
-    std::fs::read(path).map_err(|error| FileError::new(path, error))
 }
 
 /// What a folder holds, in order and without hidden files. Anything but a folder holds nothing.

@@ -49,8 +49,8 @@ impl Service {
             loop {
                 tokio::time::sleep(interval).await;
                 let failure = work(this.clone()).await.err();
-                if let Some(problem) = failure.as_ref().filter(|_| !was_failing) {
-                    tracing::warn!(error = problem.cause.as_ref().unwrap_or(&problem.detail), "the host cannot {task}");
+                if let Some(problem) = failure.clone().filter(|_| !was_failing) {
+                    tracing::warn!(error = problem.for_operator().detail, "the host cannot {task}");
                 }
                 was_failing = failure.is_some();
             }

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
-use super::Service;
 use super::authentication::Principal;
+use super::{Service, blocking};
 use crate::protocol::{Code, Digest, Problem, Route};
 use crate::release::{Configured, Effect, Listed, Operation, Release};
 use crate::sandbox::Plugin;
@@ -162,8 +162,4 @@ impl Service {
         let loaded = blocking(move || sandbox.load(&component)).await?;
         loaded.map_err(|error| Problem::unavailable(format!("the plugin {sha256} does not load: {error}")))
     }
-}
-
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)
 }

@@ -8,10 +8,8 @@ use tokio::time::Instant;
 
 use super::catalogue::{Catalogue, Served};
 use super::{Head, Service};
-use crate::protocol::known_key::{self, Verdict};
-use crate::protocol::{
-    Code, Digest, Outcome, Problem, Progress, Record, RecordKey, ReleaseId, new_key, representation,
-};
+use crate::protocol::known_key::{self, Sequel, Verdict};
+use crate::protocol::{Code, Digest, Outcome, Problem, Record, RecordKey, ReleaseId, new_key, representation};
 use crate::release::{Reading, Sent, SentBody};
 use crate::store::{Attempt, Attempted, Work};
 
@@ -86,7 +84,7 @@ impl Service {
             passes += 1;
             match (halt, Instant::now() >= deadline) {
                 (Halt::Problem(problem), _) => return Err(problem),
-                (Halt::Busy, true) => return Err(in_progress()),
+                (Halt::Busy, true) => return Err(Problem::in_progress()),
                 (_, true) if passes > 3 => return Err(Problem::unavailable("the request kept losing races")),
                 (Halt::Stale, _) => _ = self.replace_catalogue(&catalogue).await?,
                 (Halt::LookAgain, _) => {}
@@ -155,10 +153,6 @@ impl Service {
     }
 }
 
-pub(super) fn in_progress() -> Problem {
-    Problem::new(Code::InProgress, "The first attempt with this key has not settled yet. Retry with the same key.")
-}
-
 impl Course<'_> {
     pub fn major(&self) -> u64 {
         self.served.operation.lineage[self.client].version.major
@@ -199,15 +193,12 @@ impl Course<'_> {
             // The client's answer does not depend on the operator's list.
             _ = self.service.store.raise_doubt(&self.key, &doubt.to_string()).await;
         }
-        verdict.into_result()?;
-        let stored_by =
-            record.pin.and_then(|pin| self.served.operation.lineage.find(&pin.release)).unwrap_or(self.client);
-        match record.progress {
-            Progress::Settled(outcome) => Ok(Reply::Replayed(self.render(stored_by, outcome)?)),
-            Progress::Pending => {
-                Ok(Reply::Executed(self.render(stored_by, self.service.resume_call(self.key.clone()).await?)?))
+        let lineage = &self.served.operation.lineage;
+        match known_key::follow(verdict, record, lineage, self.client)? {
+            Sequel::Replay(outcome) => Ok(Reply::Replayed(outcome)),
+            Sequel::AwaitProvider { release } => {
+                Ok(Reply::Executed(self.render(release, self.service.resume_call(self.key.clone()).await?)?))
             }
-            Progress::Ambiguous | Progress::Redacted => Err(super::providers::ambiguous().into()),
         }
     }
 

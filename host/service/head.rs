@@ -48,10 +48,7 @@ impl<'a> Head<'a> {
     }
 
     pub fn key(&self, major: &Definition) -> Result<IdempotencyKey, Problem> {
-        IdempotencyKey::from_header(
-            major.key_header.as_deref().unwrap_or("Idempotency-Key"),
-            self.all(major.key_header()),
-        )
+        IdempotencyKey::from_header(major.key_header_as_shown(), self.all(major.key_header()))
     }
 
     pub fn sent(&self, major: &Definition, body: SentBody) -> Result<Sent, Problem> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Service;
-use super::course::{Halt, in_progress};
+use super::course::Halt;
 use crate::delivery::provider::{Call, Ending};
-use crate::protocol::{Code, Outcome, Problem, RecordKey};
+use crate::protocol::{Outcome, Problem, RecordKey};
 use crate::store::{Attempt, Entry, Work};
 
 /// Added to a call's own timeout, for the commits before and after it.
@@ -15,12 +15,6 @@ const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// An answer is worth waiting for the database, since the call cannot always be repeated.
 const SETTLE_TRIES: u32 = 30;
 const SETTLE_PAUSE: Duration = Duration::from_secs(1);
-
-pub fn ambiguous() -> Problem {
-    let detail =
-        "The provider may or may not have carried this out. Do not use a new key; ask the operator to resolve it.";
-    Problem::new(Code::NeedsReconciliation, detail)
-}
 
 /// One try, which this host alone may make until its lease ends.
 struct Try {
@@ -96,13 +90,13 @@ impl Service {
             Ending::NotExecuted { cause, retry_after } => {
                 (Problem::unavailable(cause), delay.max(retry_after.unwrap_or_default()), doubtful_for.is_some())
             }
-            Ending::NotYet => (in_progress(), delay, true),
+            Ending::NotYet => (Problem::in_progress(), delay, true),
             Ending::Ambiguous(cause) if call.deduplicates_for_ms.is_some() => {
                 (Problem::unavailable(cause), delay, true)
             }
             Ending::Ambiguous(cause) | Ending::Unstorable(cause) => {
                 let gave_up = self.store.give_up_call(&key, number, &cause).await?;
-                return Err(if gave_up { ambiguous().because(cause).into() } else { Halt::LookAgain });
+                return Err(if gave_up { Problem::ambiguous_call().because(cause).into() } else { Halt::LookAgain });
             }
         };
         if started.elapsed() < self.lease() {

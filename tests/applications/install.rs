@@ -51,10 +51,8 @@ pub fn example(name: &str, commands: &[&str]) -> PathBuf {
 }
 
 fn files_under(path: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = path.read_dir() else { return vec![path.to_owned()] };
     let is_source = |name: &str| !name.starts_with('.') && !GENERATED.contains(&name);
-    let sources = entries.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_source));
-    let mut files: Vec<_> = sources.flat_map(|entry| files_under(&entry.path())).collect();
-    files.sort();
-    files
+    let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let sources = walk.filter_entry(|entry| entry.file_name().to_str().is_some_and(is_source));
+    sources.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()).collect()
 }

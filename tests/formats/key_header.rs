@@ -44,6 +44,20 @@ fn a_missing_key_differs_from_an_empty_overlong_or_repeated_one() {
     }
 }
 
+#[test]
+fn every_short_quoted_header_is_read_as_serde_json_reads_a_string() {
+    // Over these, the two grammars are the same.
+    let alphabet = ['"', '\\', 'a', ' ', '\t', '\u{7f}', 'é', ','];
+    let mut headers = vec!["\"".to_owned()];
+    for _ in 0..5 {
+        headers = headers.iter().flat_map(|start| alphabet.map(|last| format!("{start}{last}"))).collect();
+        for header in &headers {
+            let theirs = serde_json::from_str::<String>(header).ok().filter(|key| is_key(key));
+            assert_eq!(read(&[header]).ok(), theirs, "{header:?}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(inputs::seeded())]
 

@@ -59,7 +59,7 @@ fn writes_what_the_stock_canonicalizer_writes(workshop: &Workshop) {
         "lines": [{}, {"count": null}]
     }"#;
     let schema = json!({
-        "$defs": { "line": { "properties": { "count": { "$ref": "#/$defs/count" } } }, "count": { "default": 1.5 } },
+        "$defs": { "line": { "properties": { "count": { "$ref": "#/$defs/100%2525" } } }, "100%25": { "default": 1.5 } },
         "properties": { "numbers": {}, "texts": {}, "keys": {}, "lines": { "items": { "$ref": "#/$defs/line" } } },
         "allOf": [{ "properties": { "gift": { "default": {}, "properties": { "wrap": { "default": false } } } } }],
     });

@@ -13,16 +13,9 @@ fn plugin(folder: &TempDir, words: &str) -> Printed {
 }
 
 fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
-    let (mut found, mut pending) = (BTreeMap::new(), vec![folder.to_owned()]);
-    while let Some(path) = pending.pop() {
-        match path.read_dir() {
-            Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-            Err(_) => {
-                found.insert(path.strip_prefix(folder).unwrap().into(), std::fs::read_to_string(&path).unwrap());
-            }
-        }
-    }
-    found
+    let paths = walkdir::WalkDir::new(folder).follow_links(true).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |path: PathBuf| (path.strip_prefix(folder).unwrap().into(), std::fs::read_to_string(path).unwrap());
+    paths.filter(|path| path.is_file()).map(read).collect()
 }
 
 #[test]

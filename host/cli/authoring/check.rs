@@ -10,10 +10,11 @@ use serde_json::value::RawValue;
 
 use crate::cli::output::say;
 use crate::cli::release::{request_of, unexercised};
-use crate::release::manifest::read_text;
+use crate::files::read_text;
+use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
+use crate::service::admin::Command;
 use crate::service::admin::apply::{Apply, Mode};
-use crate::service::admin::{Command, with_cause};
 use crate::service::{Head, Service, Settings};
 
 #[derive(clap::Args)]
@@ -52,7 +53,7 @@ impl Check {
             service.run_setup_sql(read_text(&setup)?).await.with_context(|| setup.display().to_string())?;
         }
         let apply = Apply { activate: true, mode: Mode::Offline { has_tables }, ..request_of(project) };
-        for release in apply.run(&service, "check").await.map_err(with_cause)?.releases {
+        for release in apply.run(&service, "check").await.map_err(Problem::for_operator)?.releases {
             say!("{} {} passes{}", release.operation, release.version, unexercised(&release.unexercised));
         }
         match &self.requests {
@@ -89,7 +90,7 @@ async fn rehearse(service: &Service, file: &Path) -> anyhow::Result<()> {
         total += 1;
         if let Err(problem) = service.rehearse(&head, body.into()).await {
             refused += 1;
-            say!("line {number}: {}: {}", problem.code.name(), with_cause(problem));
+            say!("line {number}: {}: {}", problem.code.name(), problem.for_operator());
         }
     }
     ensure!(refused == 0, "{refused} of {total} requests would be refused");

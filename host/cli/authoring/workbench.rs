@@ -5,14 +5,10 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
-use crate::protocol::State;
 use crate::release::check::{self, Context};
 use crate::release::project::Project;
 use crate::release::{Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, Sandbox, Settings, stock};
-
-/// The two directions of a trial run at once.
-const CONCURRENT_CALLS: usize = 2;
 
 pub struct Workbench {
     pub operation: Arc<Operation>,
@@ -22,7 +18,7 @@ pub struct Workbench {
 
 impl Workbench {
     pub fn open(project: &Project, name: &str, settings: &Settings) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new(settings, CONCURRENT_CALLS)?;
+        let sandbox = Sandbox::new(settings, check::CONCURRENT_CALLS)?;
         let stock = stock::COMPONENTS.into_iter().map(|bytes| ("a stock plugin".to_owned(), bytes));
         let mut plugins = BTreeMap::new();
         for (label, bytes) in
@@ -37,9 +33,7 @@ impl Workbench {
             let parent = draft.definition.adapter.as_ref().and_then(|adapter| this.operation.get(&adapter.from));
             let release = check::configure(draft.definition.clone(), parent.map(|it| &*it.release), &this.context());
             let release = Arc::new(release.map_err(|refusal| anyhow!("{} is refused:{refusal}", draft.definition))?);
-            let terms = Arc::new(draft.terms.clone());
-            let listed = Listed { release, terms, revision: 1, state: State::Published, first_activated: None };
-            this.operation = Arc::new(this.operation.with(listed));
+            this.operation = Arc::new(this.operation.with(Listed::published(release, draft.terms.clone())));
         }
         this.operations.insert(name.into(), this.operation.clone());
         Ok(this)

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::cli::output::{Format, or_dash, say};
-use crate::release::manifest::FileError;
-use crate::service::admin::explain::{Explain, Explained, SampleRequest};
+use crate::files::FileError;
+use crate::service::admin::explain::{Explain, Explained};
 use crate::service::admin::records::ShowRecord;
+use crate::service::admin::sample::SampleRequest;
 
 /// All of a request but its body.
 #[derive(clap::Args)]

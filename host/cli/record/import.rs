@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{Body, Method};
-use tokio_util::io::ReaderStream;
+use tokio::io::AsyncBufReadExt;
+use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::api::openapi::IMPORT_PATH;
+use crate::api::IMPORT_PATH;
 use crate::cli::client::Client;
 use crate::cli::output::{printable, say};
 use crate::service::admin::import::{ImportEvent, ImportReport};
@@ -32,26 +34,24 @@ impl Import {
         let bar =
             ProgressBar::no_length().with_style(ProgressStyle::with_template("{msg} {wide_bar} {human_pos} records")?);
         bar.set_message("sending");
-        let (mut response, mut received) = (client.fetch(request).await?, Vec::new());
-        while let Some(chunk) = response.chunk().await? {
-            received.extend_from_slice(&chunk);
-            while let Some(end) = received.iter().position(|byte| *byte == b'\n') {
-                match serde_json::from_slice(received.drain(..=end).as_slice())? {
-                    ImportEvent::Checked(lines) => {
-                        bar.set_message("checking");
-                        bar.set_position(lines);
-                    }
-                    ImportEvent::Stored { done, lines } => {
-                        bar.set_message("storing");
-                        bar.set_length(lines);
-                        bar.set_position(done);
-                    }
-                    ImportEvent::Failed(reason) => bail!("{}: {reason}", self.file.display()),
-                    ImportEvent::Done(report) => {
-                        bar.finish_and_clear();
-                        print(&report);
-                        return Ok(());
-                    }
+        let answer = client.fetch(request).await?.bytes_stream().map_err(std::io::Error::other);
+        let mut lines = StreamReader::new(answer).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            match serde_json::from_str(&line)? {
+                ImportEvent::Checked(lines) => {
+                    bar.set_message("checking");
+                    bar.set_position(lines);
+                }
+                ImportEvent::Stored { done, lines } => {
+                    bar.set_message("storing");
+                    bar.set_length(lines);
+                    bar.set_position(done);
+                }
+                ImportEvent::Failed(reason) => bail!("{}: {reason}", self.file.display()),
+                ImportEvent::Done(report) => {
+                    bar.finish_and_clear();
+                    print(&report);
+                    return Ok(());
                 }
             }
         }
@@ -67,10 +67,7 @@ fn print(report: &ImportReport) {
     ];
     for (list, warning) in lists {
         for key in &list.keys {
-            eprintln!(
-                "{warning} {}",
-                printable(&format!("{} {:?} of {:?}", key.operation, key.key.as_str(), key.scope.as_str()))
-            );
+            eprintln!("{warning} {}", printable(&key.describe()));
         }
         if list.count > list.keys.len() as u64 {
             eprintln!("and {} more of those", list.count - list.keys.len() as u64);

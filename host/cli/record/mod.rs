@@ -8,9 +8,11 @@ use std::path::PathBuf;
 use self::explain::{Explaining, RequestOptions};
 use super::client::Client;
 use super::output::{self, Listing, or_dash, say};
-use crate::release::manifest::read_text;
-use crate::service::admin::records::{ListDoubts, ListRecords, RecordInfo, RecordPage, Redact, ShowRecord};
+use crate::files::read_text;
+use crate::service::admin::records::{RecordInfo, ShowRecord};
+use crate::service::admin::redact::Redact;
 use crate::service::admin::resolve::{Resolution, Resolve};
+use crate::service::admin::search::{ListDoubts, ListRecords, RecordPage};
 use crate::store::Doubt;
 
 #[derive(clap::Subcommand)]

@@ -3,6 +3,7 @@
 mod cases;
 mod constraints;
 pub mod coverage;
+pub mod findings;
 mod rules;
 mod shape;
 mod terms;
@@ -15,9 +16,8 @@ use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
 pub use self::rules::is_reserved_header;
-pub use self::trial::example;
+pub use self::trial::{CONCURRENT_CALLS, example};
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
-use crate::protocol::State;
 use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, Role, Setup};
 
 /// Every reason that was found, each with its cure.
@@ -83,8 +83,7 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
         None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
         None => unexercised.extend(trial::of_canonicalizer(&release)?),
     }
-    let (release, terms) = (Arc::new(release), Arc::new(draft.terms));
-    let listed = Listed { release, terms, revision: 1, state: State::Published, first_activated: None };
+    let listed = Listed::published(release.into(), draft.terms);
     Ok(Admitted { listed, change: Change::Published, unexercised })
 }
 

@@ -9,14 +9,14 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::command;
+use super::{Access, Command};
 use crate::delivery::provider;
 use crate::protocol::{Digest, Problem, State};
 use crate::release::check::{self, Admitted, Change, Context};
 use crate::release::{Draft, Effect, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, stock};
-use crate::service::Service;
-use crate::service::catalogue::{Catalogue, blocking, program_of};
+use crate::service::catalogue::{Catalogue, program_of};
+use crate::service::{Service, blocking};
 use crate::store::{Audit, CatalogueChange, Dialect};
 
 /// Upload plugins and publish releases, all or none.
@@ -90,7 +90,15 @@ pub struct AppliedRelease {
     pub unexercised: Vec<String>,
 }
 
-command!(Apply: Change "/apply" -> Applied, |apply, service, actor| service.apply(apply, actor).await);
+impl Command for Apply {
+    type Output = Applied;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/apply";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Applied, Problem> {
+        service.apply(self, actor).await
+    }
+}
 
 type Operations = BTreeMap<Arc<str>, Arc<Operation>>;
 
@@ -161,7 +169,7 @@ impl Service {
         let mut applied = Vec::new();
         for draft in &apply.releases {
             let definition = &draft.definition;
-            for id in [Some(&definition.canonicalizer), definition.adapter_plugin()].into_iter().flatten() {
+            for id in definition.plugins() {
                 if let Some(known) =
                     catalogue.plugins.iter().find(|known| known.id() == *id && !plugins.contains_key(id))
                 {

@@ -1,36 +1,19 @@
 //! Takes a request through the same decisions as a real one, notes each step, and executes nothing.
 
-use std::sync::Arc;
-
 use canonhost_mapping::{Fault, json};
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::command;
 use super::records::{RecordInfo, ShowRecord};
+use super::sample::SampleRequest;
+use super::{Access, Command};
+use crate::protocol::known_key::{self, Sequel};
 use crate::protocol::{
-    CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Progress, Record, RecordKey, ReleaseId, Step,
-    known_key, new_key, representation,
+    CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step, new_key,
 };
-use crate::release::{Operation, PluginError, Reading, Sent, SentBody};
-use crate::sandbox::Meter;
-use crate::service::catalogue::blocking;
-use crate::service::{Head, Service, providers};
-
-/// A request as a client would send it.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct SampleRequest {
-    pub body: String,
-    /// By default that of the record's first request, or else the route's default.
-    pub major: Option<u64>,
-    /// The path and query. It is needed only where the route has parameters.
-    pub path: Option<String>,
-    /// `application/json` by default.
-    pub media_type: Option<String>,
-    pub headers: Vec<(String, String)>,
-}
+use crate::release::{PluginError, Reading};
+use crate::service::Service;
 
 /// Explain the verdict that a request would get. With two requests, also show where they differ.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -68,34 +51,6 @@ pub struct ExplainedStep {
     pub refusal: Option<String>,
 }
 
-impl SampleRequest {
-    /// The request, and a release of its major.
-    pub(super) fn resolve(&self, operation: &Operation, record: Option<&Record>) -> Result<(Sent, ReleaseId), Problem> {
-        let lineage = &operation.lineage;
-        let major = self.major.or(record.and_then(|record| Some(record.pin.as_ref()?.reader.major)));
-        let candidates =
-            (0..lineage.0.len()).filter(|&id| major.is_none_or(|major| lineage[id].version.major == major));
-        let client = candidates.min_by_key(|&id| lineage[id].first_activated.unwrap_or(i64::MAX));
-        let client = client.ok_or_else(|| Problem::refused(format!("{} has no such major", operation.name)))?;
-        let route = &lineage[client].route;
-        let target =
-            self.path.clone().or_else(|| route.parameters().next().is_none().then(|| route.path())).unwrap_or_default();
-        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
-        let mut headers: Vec<_> = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        if headers.iter().all(|(name, _)| *name != "content-type") {
-            headers.push(("content-type", self.media_type.as_deref().unwrap_or("application/json").as_bytes()));
-        }
-        let head = Head { method: route.method(), target: &target, headers };
-        if !route.matches_path(head.path()) {
-            return Err(Problem::refused(format!("give a path that matches {}", route.path())));
-        }
-        Ok((
-            head.sent(&operation.releases[client].release.definition, SentBody::Whole(self.body.clone().into()))?,
-            client,
-        ))
-    }
-}
-
 struct Noting<'a> {
     reading: Reading<'a>,
     steps: Vec<ExplainedStep>,
@@ -125,8 +80,9 @@ impl Interpreter for Noting<'_> {
     }
 
     fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
-        let (stepped, source) = (self.reading.step(step, request)?, step.child + step.parent - step.target());
-        self.note(Some(source), step.target(), stepped.as_ref().map_err(|fault| format!("no equivalent: {fault}")));
+        let stepped = self.reading.step(step, request)?;
+        let result = stepped.as_ref().map_err(|fault| format!("no equivalent: {fault}"));
+        self.note(Some(step.source()), step.target(), result);
         Ok(stepped)
     }
 }
@@ -152,17 +108,12 @@ fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, key
         } else {
             "The request is the recorded one."
         };
-        at_sight.map_or(judged, Ok)?.into_result()?;
-        let stored_by = record.pin.as_ref().and_then(|pin| lineage.find(&pin.release)).unwrap_or(client);
-        match &record.progress {
-            Progress::Settled(outcome) => _ = representation::render(lineage, stored_by, client, outcome.clone())?,
-            Progress::Pending => return Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
-            Progress::Ambiguous | Progress::Redacted => return Err(providers::ambiguous()),
+        match known_key::follow(at_sight.map_or(judged, Ok)?, record.clone(), lineage, client)? {
+            Sequel::Replay(_) => Ok(("replayed", how.into())),
+            Sequel::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
         }
-        Ok(("replayed", how.into()))
     };
-    let (verdict, detail) =
-        decide().unwrap_or_else(|problem| (problem.code.name(), problem.cause.unwrap_or(problem.detail)));
+    let (verdict, detail) = decide().unwrap_or_else(|problem| (problem.code.name(), problem.for_operator().detail));
     let key_id = record.map_or(keyring.current_id(), |record| record.hash_key.as_deref());
     let digest = noting.digest.and_then(|digest| keyring.seal_as(key_id, digest));
     Explanation { major, steps: noting.steps, digest, verdict: verdict.into(), detail }
@@ -176,49 +127,31 @@ fn differences(one: &Explanation, other: &Explanation) -> Option<Vec<String>> {
     })
 }
 
-impl Service {
-    /// Whether a request would be taken if its key were new. It needs no token and no key.
-    pub async fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
-        let operation = self.catalogue.load().route(head.method, head.path())?.operation.clone();
-        let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
-        let sent = head.sent(&operation.releases[client].release.definition, SentBody::Whole(body))?;
-        let major = operation.lineage[client].version.major;
-        let plan = move |mut reading: Reading<'_>| new_key::plan(&reading.operation.lineage, major, &mut reading);
-        self.with_reading(operation, sent, plan).await??.map(drop)
-    }
+impl Command for Explain {
+    type Output = Explained;
+    const ACCESS: Access = Access::Ask;
+    const PATH: &str = "/records/explain";
 
-    pub(super) async fn with_reading<T: Send + 'static>(
-        &self,
-        operation: Arc<Operation>,
-        sent: Sent,
-        work: impl FnOnce(Reading<'_>) -> T + Send + 'static,
-    ) -> Result<T, Problem> {
-        if sent.size_bytes() > self.settings.max_body_bytes as usize {
-            return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
+    async fn run(self, service: &Service, _: &str) -> Result<Explained, Problem> {
+        let Self { record: key, requests: samples } = self;
+        if !(1..=2).contains(&samples.len()) {
+            return Err(Problem::refused("give one or two requests"));
         }
-        let (max_depth, _turn) = (self.settings.max_depth.into(), self.administering.lock().await);
-        blocking(move || work(Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() })).await
+        let key = RecordKey::from(key);
+        let record = service.store.look_up(&key).await?.record;
+        let catalogue = service.current_catalogue().await?;
+        let operation = &catalogue.served(&key.operation)?.operation;
+        let mut requests = Vec::new();
+        for sample in samples {
+            let (sent, client) = sample.resolve(operation, record.as_ref())?;
+            let (record, keyring) = (record.clone(), service.keyring.clone());
+            let explain = move |reading: Reading<'_>| explain(reading, client, record.as_ref(), &keyring);
+            requests.push(service.with_reading(operation.clone(), sent, explain).await?);
+        }
+        Ok(Explained {
+            record: record.map(|record| RecordInfo::new(key, record, &catalogue)),
+            differences: requests.get(1).and_then(|other| differences(&requests[0], other)),
+            requests,
+        })
     }
 }
-
-command!(Explain: Ask "/records/explain" -> Explained, |Explain { record: key, requests: samples }, service, _| {
-    if !(1..=2).contains(&samples.len()) {
-        return Err(Problem::refused("give one or two requests"));
-    }
-    let key = RecordKey::from(key);
-    let record = service.store.look_up(&key).await?.record;
-    let catalogue = service.current_catalogue().await?;
-    let operation = &catalogue.served(&key.operation)?.operation;
-    let mut requests = Vec::new();
-    for sample in samples {
-        let (sent, client) = sample.resolve(operation, record.as_ref())?;
-        let (record, keyring) = (record.clone(), service.keyring.clone());
-        let explain = move |reading: Reading<'_>| explain(reading, client, record.as_ref(), &keyring);
-        requests.push(service.with_reading(operation.clone(), sent, explain).await?);
-    }
-    Ok(Explained {
-        record: record.map(|record| RecordInfo::new(key, record, &catalogue)),
-        differences: requests.get(1).and_then(|other| differences(&requests[0], other)),
-        requests,
-    })
-});

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::command;
+use super::{Access, Changed, Command};
 use crate::protocol::{Code, Problem, State};
 use crate::service::Service;
 use crate::service::background::LIVENESS;
@@ -40,37 +40,52 @@ pub struct Retire {
     pub major: u64,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Changed {
-    /// False if things already stood so.
-    pub changed: bool,
+impl Command for Activate {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/releases/activate";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { operation, version } = self;
+        service.activate(&operation, &version, false, actor).await
+    }
 }
 
-command!(Activate: Change "/releases/activate" -> Changed, |Activate { operation, version }, service, actor| {
-    service.activate(&operation, &version, false, actor).await
-});
+impl Command for Deactivate {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/releases/deactivate";
 
-command!(Deactivate: Change "/releases/deactivate" -> Changed, |Deactivate { operation, version }, service, actor| {
-    let audit = Audit::new(actor, "deactivate", format!("{operation} {version}"));
-    let decide = |catalogue: &Catalogue| match catalogue.listed(&operation, &version)?.state {
-        State::Active | State::Published => Ok(vec![version.clone()]),
-        State::Deactivated | State::Retired => Ok(Vec::new()),
-    };
-    service.set_state(&operation, State::Deactivated, &audit, decide).await
-});
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { operation, version } = self;
+        let audit = Audit::new(actor, "deactivate", format!("{operation} {version}"));
+        let decide = |catalogue: &Catalogue| match catalogue.listed(&operation, &version)?.state {
+            State::Active | State::Published => Ok(vec![version.clone()]),
+            State::Deactivated | State::Retired => Ok(Vec::new()),
+        };
+        service.set_state(&operation, State::Deactivated, &audit, decide).await
+    }
+}
 
-command!(Retire: Change "/releases/retire" -> Changed, |Retire { operation, major }, service, actor| {
-    let audit = Audit::new(actor, "retire", format!("{operation} {major}"));
-    let decide = |catalogue: &Catalogue| {
-        let lineage = &catalogue.served(&operation)?.operation.lineage;
-        if lineage.of_major(major).next().is_none() {
-            return Err(Problem::new(Code::NotFound, format!("{operation} has no major {major}")));
-        }
-        let nodes = lineage.of_major(major).map(|id| &lineage[id]).filter(|node| node.state != State::Retired);
-        Ok(nodes.map(|node| node.version.clone()).collect())
-    };
-    service.set_state(&operation, State::Retired, &audit, decide).await
-});
+impl Command for Retire {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/releases/retire";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { operation, major } = self;
+        let audit = Audit::new(actor, "retire", format!("{operation} {major}"));
+        let decide = |catalogue: &Catalogue| {
+            let lineage = &catalogue.served(&operation)?.operation.lineage;
+            if lineage.of_major(major).next().is_none() {
+                return Err(Problem::new(Code::NotFound, format!("{operation} has no major {major}")));
+            }
+            let nodes = lineage.of_major(major).map(|id| &lineage[id]).filter(|node| node.state != State::Retired);
+            Ok(nodes.map(|node| node.version.clone()).collect())
+        };
+        service.set_state(&operation, State::Retired, &audit, decide).await
+    }
+}
 
 impl Service {
     /// With `only_first`, a release that someone has deactivated or retired is left as it is.

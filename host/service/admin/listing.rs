@@ -7,7 +7,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::command;
+use super::{Access, Command, page_size};
 use crate::protocol::{NewKeys, Problem, Route, State};
 use crate::release::{Effect, Listed, Relation};
 use crate::sandbox::PluginId;
@@ -42,15 +42,22 @@ pub struct ReleaseInfo {
     pub last_expires_at_ms: Option<i64>,
 }
 
-command!(ListReleases: Read "/releases" -> Vec<ReleaseInfo>, |ListReleases { operation }, service, _| {
-    let catalogue = service.current_catalogue().await?;
-    let served = match &operation {
-        Some(operation) => vec![catalogue.served(operation)?],
-        None => catalogue.operations.values().collect(),
-    };
-    let releases = served.into_iter().flat_map(|served| &served.operation.releases);
-    futures_util::stream::iter(releases).then(|listed| describe(service, listed)).try_collect().await
-});
+impl Command for ListReleases {
+    type Output = Vec<ReleaseInfo>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/releases";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<ReleaseInfo>, Problem> {
+        let Self { operation } = self;
+        let catalogue = service.current_catalogue().await?;
+        let served = match &operation {
+            Some(operation) => vec![catalogue.served(operation)?],
+            None => catalogue.operations.values().collect(),
+        };
+        let releases = served.into_iter().flat_map(|served| &served.operation.releases);
+        futures_util::stream::iter(releases).then(|listed| describe(service, listed)).try_collect().await
+    }
+}
 
 async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Problem> {
     let definition = &listed.release.definition;
@@ -86,13 +93,29 @@ async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Pro
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListPlugins {}
 
-command!(ListPlugins: Read "/plugins" -> Vec<PluginInfo>, |_, service, _| Ok(service.store.plugins().await?));
+impl Command for ListPlugins {
+    type Output = Vec<PluginInfo>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/plugins";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<PluginInfo>, Problem> {
+        Ok(service.store.plugins().await?)
+    }
+}
 
 /// This host's executions, replays and conflicts in the last half hour.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListActivity {}
 
-command!(ListActivity: Read "/activity" -> Vec<Sample>, |_, service, _| Ok(service.metrics.samples()));
+impl Command for ListActivity {
+    type Output = Vec<Sample>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/activity";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<Sample>, Problem> {
+        Ok(service.metrics.samples())
+    }
+}
 
 /// List who changed what, newest first.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -105,12 +128,15 @@ pub struct ListAudit {
     pub limit: Option<u16>,
 }
 
-command!(ListAudit: Read "/audit" -> Vec<AuditEntry>, |ListAudit { before, limit }, service, _| {
-    Ok(service.store.audit_entries(before.unwrap_or(i64::MAX), page_size(limit)).await?)
-});
+impl Command for ListAudit {
+    type Output = Vec<AuditEntry>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/audit";
 
-pub fn page_size(limit: Option<u16>) -> i64 {
-    limit.unwrap_or(100).clamp(1, 1000).into()
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<AuditEntry>, Problem> {
+        let Self { before, limit } = self;
+        Ok(service.store.audit_entries(before.unwrap_or(i64::MAX), page_size(limit)).await?)
+    }
 }
 
 /// The OpenAPI document for one major of the user's own API.
@@ -119,9 +145,17 @@ pub struct DescribeApi {
     pub major: u64,
 }
 
-command!(DescribeApi: Read "/api/openapi.json" -> Value, |DescribeApi { major }, service, _| {
-    let catalogue = service.current_catalogue().await?;
-    let operations = catalogue.operations.values().map(|served| &served.operation);
-    let readers = operations.filter_map(|operation| Some(&*operation.releases[operation.lineage.reader(major)?].release));
-    crate::release::openapi::describe(major, readers)
-});
+impl Command for DescribeApi {
+    type Output = Value;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/api/openapi.json";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Value, Problem> {
+        let Self { major } = self;
+        let catalogue = service.current_catalogue().await?;
+        let operations = catalogue.operations.values().map(|served| &served.operation);
+        let readers =
+            operations.filter_map(|operation| Some(&*operation.releases[operation.lineage.reader(major)?].release));
+        crate::release::openapi::describe(major, readers)
+    }
+}

@@ -7,15 +7,16 @@ pub mod import;
 pub mod lifecycle;
 pub mod listing;
 pub mod records;
+pub mod redact;
 pub mod resolve;
+pub mod sample;
+pub mod search;
 pub mod subscribers;
 pub mod tokens;
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::Service;
 use crate::protocol::Problem;
@@ -36,30 +37,20 @@ pub trait Command: Serialize + DeserializeOwned + JsonSchema + 'static {
     const PATH: &'static str;
 
     /// `actor` is the name that the audit log gives.
-    fn run(self, service: &Arc<Service>, actor: &str) -> impl Future<Output = Result<Self::Output, Problem>>;
+    fn run(self, service: &Service, actor: &str) -> impl Future<Output = Result<Self::Output, Problem>>;
 }
 
-macro_rules! command {
-    ($type:ty: $access:ident $path:literal -> $output:ty, |$this:pat_param, $service:pat_param, $actor:pat_param| $body:expr) => {
-        impl $crate::service::admin::Command for $type {
-            type Output = $output;
-            const ACCESS: $crate::service::admin::Access = $crate::service::admin::Access::$access;
-            const PATH: &'static str = $path;
-
-            async fn run(
-                self,
-                $service: &std::sync::Arc<$crate::service::Service>,
-                $actor: &str,
-            ) -> Result<$output, $crate::protocol::Problem> {
-                let $this = self;
-                $body
-            }
-        }
-    };
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Changed {
+    /// False if things already stood so.
+    pub changed: bool,
 }
-use command;
 
-/// An operator may see what a client may not.
-pub fn with_cause(problem: Problem) -> anyhow::Error {
-    anyhow::Error::msg(problem.cause.unwrap_or(problem.detail))
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Counted {
+    pub count: usize,
+}
+
+fn page_size(limit: Option<u16>) -> i64 {
+    limit.unwrap_or(100).clamp(1, 1000).into()
 }

@@ -6,10 +6,9 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::command;
-use super::explain::SampleRequest;
-use super::lifecycle::Changed;
-use super::records::{ShowRecord, subject};
+use super::records::ShowRecord;
+use super::sample::SampleRequest;
+use super::{Access, Changed, Command};
 use crate::protocol::known_key::{self, Verdict};
 use crate::protocol::{Digest, Interpreter, Outcome, Problem, Progress, Record, RecordKey, Vouch};
 use crate::release::{Reading, Terms};
@@ -46,47 +45,68 @@ pub enum Resolution {
     NeverExecuted,
 }
 
-command!(Resolve: Change "/records/resolve" -> Changed, |Resolve { record: key, resolution }, service, actor| {
-    let key = RecordKey::from(key);
-    let record = service.existing_record(&key).await?;
-    let catalogue = service.current_catalogue().await?;
-    let audit = |what: String| Audit::new(actor, "resolve", format!("{}: {what}", subject(&key)));
-    let is_ambiguous = record.progress == Progress::Ambiguous;
-    let changed = match resolution {
-        Resolution::Release(version) => {
-            let release = &catalogue.listed(&key.operation, &version)?.release;
-            let length = release.definition.digest.hash(b"").as_bytes().len();
-            let fits = |digest: &Digest| record.hash_key.is_some() || digest.as_bytes().len() == length;
-            if record.pin.is_some() || !record.digest.as_ref().is_some_and(fits) {
-                return Err(Problem::refused(format!("this needs a record with no release, and a digest of {length} bytes")));
+impl Command for Resolve {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/records/resolve";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { record: key, resolution } = self;
+        let key = RecordKey::from(key);
+        let record = service.existing_record(&key).await?;
+        let catalogue = service.current_catalogue().await?;
+        let audit = |what: String| Audit::new(actor, "resolve", format!("{}: {what}", key.describe()));
+        let is_ambiguous = record.progress == Progress::Ambiguous;
+        let changed = match resolution {
+            Resolution::Release(version) => {
+                let release = &catalogue.listed(&key.operation, &version)?.release;
+                let length = release.definition.digest.length_bytes();
+                let fits = |digest: &Digest| record.hash_key.is_some() || digest.as_bytes().len() == length;
+                if record.pin.is_some() || !record.digest.as_ref().is_some_and(fits) {
+                    return Err(Problem::refused(format!(
+                        "this needs a record with no release, and a digest of {length} bytes"
+                    )));
+                }
+                service.store.pin(&key, &effects::pin(release, &version), &audit(format!("made by {version}"))).await?
             }
-            service.store.pin(&key, &effects::pin(release, &version), &audit(format!("made by {version}"))).await?
-        }
-        Resolution::Same(ref sample) | Resolution::Different(ref sample) => {
-            let same = matches!(resolution, Resolution::Same(_));
-            let vouch = service.vouch_for(&catalogue, &key, &record, sample, same).await?;
-            let audit = audit(format!("a request of {} is {}", vouch.release, if same { "the same" } else { "different" }));
-            service.store.vouch(&key, &record.vouches, vouch, &audit).await?
-        }
-        Resolution::Outcome { status, headers, body } if is_ambiguous => {
-            if body.len() > service.settings.store.max_outcome_bytes {
-                return Err(Problem::refused("the body is over the host's limit for outcomes"));
+            Resolution::Same(ref sample) | Resolution::Different(ref sample) => {
+                let same = matches!(resolution, Resolution::Same(_));
+                let vouch = service.vouch_for(&catalogue, &key, &record, sample, same).await?;
+                let audit =
+                    audit(format!("a request of {} is {}", vouch.release, if same { "the same" } else { "different" }));
+                service.store.vouch(&key, &record.vouches, vouch, &audit).await?
             }
-            let outcome = Outcome::new(status.into(), headers, body.into()).map_err(Problem::refused)?;
-            let is_json = |body: &[u8]| body.is_empty() || canonhost_mapping::json::parse(body).is_ok();
-            if !outcome.headers.contains_key("content-type") && !is_json(&outcome.body) {
-                return Err(Problem::refused("the body is not JSON; correct it, or give a Content-Type"));
+            Resolution::Outcome { status, headers, body } if is_ambiguous => {
+                if body.len() > service.settings.store.max_outcome_bytes {
+                    return Err(Problem::refused("the body is over the host's limit for outcomes"));
+                }
+                let outcome = Outcome::new(status.into(), headers, body.into()).map_err(Problem::refused)?;
+                let is_json = |body: &[u8]| body.is_empty() || canonhost_mapping::json::parse(body).is_ok();
+                if !outcome.headers.contains_key("content-type") && !is_json(&outcome.body) {
+                    return Err(Problem::refused("the body is not JSON; correct it, or give a Content-Type"));
+                }
+                let listed = record.pin.as_ref().and_then(|pin| catalogue.listed(&key.operation, &pin.release).ok());
+                let retention_ms =
+                    listed.map_or(Terms::default_retention().as_millis() as i64, |it| it.terms.retention_ms());
+                let (hash, audit) =
+                    (record.request_hash.unwrap_or(Vec::new().into()), audit(format!("answered {status}")));
+                service.store.settle(&key, &hash, &outcome, retention_ms, Some(&audit)).await?
             }
-            let listed = record.pin.as_ref().and_then(|pin| catalogue.listed(&key.operation, &pin.release).ok());
-            let retention_ms = listed.map_or(Terms::default_retention().as_millis() as i64, |it| it.terms.retention_ms());
-            let (hash, audit) = (record.request_hash.unwrap_or(Vec::new().into()), audit(format!("answered {status}")));
-            service.store.settle(&key, &hash, &outcome, retention_ms, Some(&audit)).await?
-        }
-        Resolution::NeverExecuted if is_ambiguous => service.store.free_key(&key, &audit("never executed".into())).await?,
-        _ => return Err(Problem::refused(format!("only an ambiguous call can be settled so, and this record is {}", record.progress.name()))),
-    };
-    changed.then_some(Changed { changed }).ok_or_else(|| Problem::refused("the record has just changed; look at it again"))
-});
+            Resolution::NeverExecuted if is_ambiguous => {
+                service.store.free_key(&key, &audit("never executed".into())).await?
+            }
+            _ => {
+                return Err(Problem::refused(format!(
+                    "only an ambiguous call can be settled so, and this record is {}",
+                    record.progress.name()
+                )));
+            }
+        };
+        changed
+            .then_some(Changed { changed })
+            .ok_or_else(|| Problem::refused("the record has just changed; look at it again"))
+    }
+}
 
 impl Service {
     /// An operator's word counts only where the host has no verdict of its own.

@@ -5,12 +5,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::command;
-use super::lifecycle::Changed;
-use super::listing::page_size;
-use super::records::Counted;
+use super::{Access, Changed, Command, Counted, page_size};
 use crate::delivery::{Endpoint, signature};
 use crate::protocol::{Code, Problem};
+use crate::service::Service;
 use crate::store::{Audit, DeadLetter, Subscriber};
 
 const DEFAULT_OVERLAP: Duration = Duration::from_secs(24 * 60 * 60);
@@ -35,18 +33,31 @@ fn unknown(name: &str) -> Problem {
     Problem::new(Code::NotFound, format!("there is no subscriber {name:?}"))
 }
 
-command!(AddSubscriber: Change "/subscribers/add" -> Secret, |AddSubscriber { name, topic, url }, service, actor| {
-    if !crate::release::is_plain_name(&name) || topic.is_empty() || topic.len() > 255 || topic.contains(char::is_control) {
-        return Err(Problem::refused("a name is 1 to 100 letters, digits, `-`, `_` or `.`, and a topic is 1 to 255 bytes of text"));
+impl Command for AddSubscriber {
+    type Output = Secret;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/subscribers/add";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Secret, Problem> {
+        let Self { name, topic, url } = self;
+        if !crate::release::is_plain_name(&name)
+            || topic.is_empty()
+            || topic.len() > 255
+            || topic.contains(char::is_control)
+        {
+            return Err(Problem::refused(
+                "a name is 1 to 100 letters, digits, `-`, `_` or `.`, and a topic is 1 to 255 bytes of text",
+            ));
+        }
+        let url = Endpoint::parse(&url).map_err(Problem::refused)?.into();
+        let audit = Audit::new(actor, "add subscriber", format!("{name} to {topic}"));
+        let subscriber = Subscriber { name, topic, url, secret: signature::new_secret(), old_secret: None };
+        match service.store.add_subscriber(&subscriber, &audit).await? {
+            true => Ok(Secret { secret: subscriber.secret }),
+            false => Err(Problem::refused(format!("the subscriber {} exists already", subscriber.name))),
+        }
     }
-    let url = Endpoint::parse(&url).map_err(Problem::refused)?.into();
-    let audit = Audit::new(actor, "add subscriber", format!("{name} to {topic}"));
-    let subscriber = Subscriber { name, topic, url, secret: signature::new_secret(), old_secret: None };
-    match service.store.add_subscriber(&subscriber, &audit).await? {
-        true => Ok(Secret { secret: subscriber.secret }),
-        false => Err(Problem::refused(format!("the subscriber {} exists already", subscriber.name))),
-    }
-});
+}
 
 /// Give a subscriber a new secret. For a while, both secrets sign.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -60,12 +71,19 @@ pub struct RotateSecret {
     pub overlap: Option<Duration>,
 }
 
-command!(RotateSecret: Change "/subscribers/rotate" -> Secret, |RotateSecret { name, overlap }, service, actor| {
-    let (secret, audit) = (signature::new_secret(), Audit::new(actor, "rotate secret", &name));
-    let overlap = overlap.unwrap_or(DEFAULT_OVERLAP).min(DEFAULT_OVERLAP * 3650);
-    let rotated = service.store.rotate_secret(&name, &secret, overlap, &audit).await?;
-    rotated.then_some(Secret { secret }).ok_or_else(|| unknown(&name))
-});
+impl Command for RotateSecret {
+    type Output = Secret;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/subscribers/rotate";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Secret, Problem> {
+        let Self { name, overlap } = self;
+        let (secret, audit) = (signature::new_secret(), Audit::new(actor, "rotate secret", &name));
+        let overlap = overlap.unwrap_or(DEFAULT_OVERLAP).min(DEFAULT_OVERLAP * 3650);
+        let rotated = service.store.rotate_secret(&name, &secret, overlap, &audit).await?;
+        rotated.then_some(Secret { secret }).ok_or_else(|| unknown(&name))
+    }
+}
 
 /// Remove a subscriber, with all that it has yet to receive.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -74,10 +92,17 @@ pub struct RemoveSubscriber {
     pub name: String,
 }
 
-command!(RemoveSubscriber: Change "/subscribers/remove" -> Changed, |RemoveSubscriber { name }, service, actor| {
-    let changed = service.store.remove_subscriber(&name, &Audit::new(actor, "remove subscriber", &name)).await?;
-    changed.then_some(Changed { changed }).ok_or_else(|| unknown(&name))
-});
+impl Command for RemoveSubscriber {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/subscribers/remove";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { name } = self;
+        let changed = service.store.remove_subscriber(&name, &Audit::new(actor, "remove subscriber", &name)).await?;
+        changed.then_some(Changed { changed }).ok_or_else(|| unknown(&name))
+    }
+}
 
 /// List subscribers, without their secrets.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -92,14 +117,20 @@ pub struct SubscriberInfo {
     pub lag_ms: i64,
 }
 
-command!(ListSubscribers: Read "/subscribers" -> Vec<SubscriberInfo>, |_, service, _| {
-    let mut listed = Vec::new();
-    for subscriber in service.store.subscribers().await? {
-        let lag_ms = service.store.outbox_lag_ms(&subscriber).await?;
-        listed.push(SubscriberInfo { name: subscriber.name, topic: subscriber.topic, url: subscriber.url, lag_ms });
+impl Command for ListSubscribers {
+    type Output = Vec<SubscriberInfo>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/subscribers";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<SubscriberInfo>, Problem> {
+        let mut listed = Vec::new();
+        for subscriber in service.store.subscribers().await? {
+            let lag_ms = service.store.outbox_lag_ms(&subscriber).await?;
+            listed.push(SubscriberInfo { name: subscriber.name, topic: subscriber.topic, url: subscriber.url, lag_ms });
+        }
+        Ok(listed)
     }
-    Ok(listed)
-});
+}
 
 /// List the messages that are no longer tried.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -109,13 +140,20 @@ pub struct ListDeadLetters {
     pub limit: Option<u16>,
 }
 
-command!(ListDeadLetters: Read "/subscribers/dead-letters" -> Vec<DeadLetter>, |ListDeadLetters { limit }, service, _| {
-    let mut listed = Vec::new();
-    for subscriber in service.store.subscribers().await? {
-        listed.extend(service.store.dead_letters(&subscriber.name, page_size(limit)).await?);
+impl Command for ListDeadLetters {
+    type Output = Vec<DeadLetter>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/subscribers/dead-letters";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<DeadLetter>, Problem> {
+        let Self { limit } = self;
+        let mut listed = Vec::new();
+        for subscriber in service.store.subscribers().await? {
+            listed.extend(service.store.dead_letters(&subscriber.name, page_size(limit)).await?);
+        }
+        Ok(listed)
     }
-    Ok(listed)
-});
+}
 
 /// Try a subscriber's dead letters again, under their old ids.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -126,10 +164,17 @@ pub struct Redeliver {
     pub message_id: Option<String>,
 }
 
-command!(Redeliver: Change "/subscribers/redeliver" -> Counted, |Redeliver { name, message_id }, service, actor| {
-    let audit = Audit::new(actor, "redeliver", format!("{} to {name}", message_id.as_deref().unwrap_or("all")));
-    match service.store.redeliver(&name, message_id.as_deref(), &audit).await? {
-        0 => Err(Problem::new(Code::NotFound, format!("{name:?} has no such dead letter"))),
-        count => Ok(Counted { count }),
+impl Command for Redeliver {
+    type Output = Counted;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/subscribers/redeliver";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Counted, Problem> {
+        let Self { name, message_id } = self;
+        let audit = Audit::new(actor, "redeliver", format!("{} to {name}", message_id.as_deref().unwrap_or("all")));
+        match service.store.redeliver(&name, message_id.as_deref(), &audit).await? {
+            0 => Err(Problem::new(Code::NotFound, format!("{name:?} has no such dead letter"))),
+            count => Ok(Counted { count }),
+        }
     }
-});
+}

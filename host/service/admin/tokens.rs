@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::command;
-use super::lifecycle::Changed;
+use super::{Access, Changed, Command};
 use crate::protocol::{Code, Digest, Problem, Scope};
+use crate::service::Service;
 use crate::store::{Audit, Role, Token};
 
 /// Create a token. It is shown this once, since only its hash is stored.
@@ -27,18 +27,33 @@ pub fn new_token() -> String {
     format!("ch_{}", hex::encode(rand::random::<[u8; 24]>()))
 }
 
-command!(CreateToken: Change "/tokens/create" -> CreatedToken, |CreateToken { role, name }, service, actor| {
-    let (id, token) = (format!("tok_{}", hex::encode(rand::random::<[u8; 6]>())), new_token());
-    let audit = Audit::new(actor, "create token", format!("{id} ({} {name})", role.name()));
-    service.store.add_token(&id, &Digest::of(&token), role, name.as_str(), &audit).await?;
-    Ok(CreatedToken { id, token })
-});
+impl Command for CreateToken {
+    type Output = CreatedToken;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/tokens/create";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<CreatedToken, Problem> {
+        let Self { role, name } = self;
+        let (id, token) = (format!("tok_{}", hex::encode(rand::random::<[u8; 6]>())), new_token());
+        let audit = Audit::new(actor, "create token", format!("{id} ({} {name})", role.name()));
+        service.store.add_token(&id, &Digest::of(&token), role, name.as_str(), &audit).await?;
+        Ok(CreatedToken { id, token })
+    }
+}
 
 /// List tokens, without their secrets.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ListTokens {}
 
-command!(ListTokens: Read "/tokens" -> Vec<Token>, |_, service, _| Ok(service.store.tokens().await?));
+impl Command for ListTokens {
+    type Output = Vec<Token>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/tokens";
+
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<Token>, Problem> {
+        Ok(service.store.tokens().await?)
+    }
+}
 
 /// Revoke a token on every host at once.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -48,11 +63,18 @@ pub struct RevokeToken {
     pub token: String,
 }
 
-command!(RevokeToken: Change "/tokens/revoke" -> Changed, |RevokeToken { token }, service, actor| {
-    let id = service.store.find_token(&Digest::of(&token)).await?.map_or(token, |found| found.id);
-    if !service.store.revoke_token(&id, &Audit::new(actor, "revoke token", &id)).await? {
-        return Err(Problem::new(Code::NotFound, "there is no such token; `canonhost token list` shows their ids"));
+impl Command for RevokeToken {
+    type Output = Changed;
+    const ACCESS: Access = Access::Change;
+    const PATH: &str = "/tokens/revoke";
+
+    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+        let Self { token } = self;
+        let id = service.store.find_token(&Digest::of(&token)).await?.map_or(token, |found| found.id);
+        if !service.store.revoke_token(&id, &Audit::new(actor, "revoke token", &id)).await? {
+            return Err(Problem::new(Code::NotFound, "there is no such token; `canonhost token list` shows their ids"));
+        }
+        service.current_catalogue().await?;
+        Ok(Changed { changed: true })
     }
-    service.current_catalogue().await?;
-    Ok(Changed { changed: true })
-});
+}

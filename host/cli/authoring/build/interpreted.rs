@@ -7,9 +7,10 @@ use std::process::Command;
 use anyhow::Context;
 use serde_json::Value;
 use tempfile::TempDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::run;
-use crate::release::manifest::{FileError, read_json, read_text};
+use crate::files::{FileError, read_json, read_text};
 
 const GET_NODE: &str = "install Node.js 20 or later, with npm";
 const GET_PYTHON: &str = "install Python 3.11 or later, with its venv module";
@@ -18,7 +19,6 @@ const GET_PYTHON: &str = "install Python 3.11 or later, with its venv module";
 const JAVASCRIPT_FEATURES: [&str; 5] = ["stdio", "random", "clocks", "http", "fetch-event"];
 
 const BINDINGS: &str = "bindings";
-const MAX_FOLDER_DEPTH: usize = 16;
 
 pub fn build_javascript(folder: &Path, out: &Path) -> anyhow::Result<()> {
     let path = folder.join("package.json");
@@ -91,24 +91,19 @@ fn tool(tools: &Path, inside: &str, manifest: &Path) -> Result<PathBuf, Box<File
 
 /// Copies the sources. Both tools read them from inside a sandbox, which follows no link out of the project.
 fn stage(folder: &Path) -> anyhow::Result<TempDir> {
-    let staged = TempDir::new()?;
-    copy_sources(folder, staged.path(), MAX_FOLDER_DEPTH)?;
-    Ok(staged)
-}
-
-fn copy_sources(from: &Path, to: &Path, depth: usize) -> anyhow::Result<()> {
-    if !from.is_dir() {
-        return fs::copy(from, to).map(drop).with_context(|| from.display().to_string());
-    }
-    let depth = depth.checked_sub(1).with_context(|| format!("{} lies too deep in the project", from.display()))?;
-    fs::create_dir_all(to)?;
-    for entry in from.read_dir()? {
-        let name = entry?.file_name();
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name();
         let is_made = ["node_modules", "__pycache__", BINDINGS].iter().any(|made| name == *made)
-            || Path::new(&name).extension() == Some("wasm".as_ref());
-        if !is_made && !name.as_encoded_bytes().starts_with(b".") {
-            copy_sources(&from.join(&name), &to.join(&name), depth)?;
-        }
+            || entry.path().extension() == Some("wasm".as_ref());
+        !is_made && !name.as_encoded_bytes().starts_with(b".")
+    };
+    let staged = TempDir::new()?;
+    for entry in WalkDir::new(folder).min_depth(1).follow_links(true).into_iter().filter_entry(is_source) {
+        let entry = entry?;
+        let copy = staged.path().join(entry.path().strip_prefix(folder)?);
+        let copied =
+            if entry.file_type().is_dir() { fs::create_dir(copy) } else { fs::copy(entry.path(), copy).map(drop) };
+        copied.with_context(|| entry.path().display().to_string())?;
     }
-    Ok(())
+    Ok(staged)
 }

@@ -21,12 +21,15 @@ pub fn build(folder: &Path, out: &Path) -> anyhow::Result<()> {
         "Rust lacks its WebAssembly target; run `rustup target add {TARGET}`"
     );
 
-    // Panic messages would otherwise carry this machine's paths into the component.
-    let home =
-        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
-    let registries = home.and_then(|home| home.join("registry/src").read_dir().ok()).into_iter().flatten().flatten();
+    // Panic messages would otherwise carry this machine's paths into the component. The last prefix that fits wins.
+    let home = std::env::home_dir();
+    let cargo_home =
+        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(home.as_ref().map(|home| home.join(".cargo")));
+    let registries = cargo_home.iter().filter_map(|home| home.join("registry/src").read_dir().ok()).flatten().flatten();
+    let prefixes = [(home, "home"), (cargo_home.clone(), "cargo")].into_iter();
+    let prefixes = prefixes.chain(registries.map(|registry| (Some(registry.path()), "crates")));
     let flags: Vec<_> =
-        registries.map(|registry| format!("--remap-path-prefix={}=crates", registry.path().display())).collect();
+        prefixes.filter_map(|(path, name)| Some(format!("--remap-path-prefix={}={name}", path?.display()))).collect();
     let mut cargo = Command::new("cargo");
     cargo.current_dir(folder).args(["build", "--profile", "plugin", "--target", TARGET]);
     cargo

@@ -4,8 +4,8 @@ use anyhow::anyhow;
 use canonhost_mapping::Entry;
 
 use crate::protocol::NewKeys;
-use crate::release::check::coverage::{self, Gap, GapKind};
-use crate::release::check::{self, Context, Refusal};
+use crate::release::check::findings::{Gap, GapKind};
+use crate::release::check::{self, Context, Refusal, coverage};
 use crate::release::{Adaptation, Draft, Relation, Release};
 
 const PLUGIN: &str = "mapping@1.0.0";

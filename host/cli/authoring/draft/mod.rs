@@ -15,6 +15,7 @@ use toml::Table;
 
 use super::workbench::Workbench;
 use crate::cli::output::say;
+use crate::files;
 use crate::protocol::Route;
 use crate::release::project::Project;
 use crate::release::{check, is_plain_name, manifest};
@@ -79,7 +80,7 @@ impl NewRelease {
         let described = match (&self.openapi, &self.schema) {
             (Some(file), _) => openapi::describe(file, &route)?,
             (_, file) => {
-                Described { schema: file.as_deref().map(manifest::read_json).transpose()?, ..Described::default() }
+                Described { schema: file.as_deref().map(files::read_json).transpose()?, ..Described::default() }
             }
         };
         // It is written aside, so that a failure leaves nothing behind.
@@ -123,7 +124,7 @@ impl NewRelease {
     ) -> anyhow::Result<String> {
         let mut keys = Table::new();
         if let Some(parent) = parent {
-            keys = manifest::read_text(&parent.join(manifest::FILE_NAME))?.parse()?;
+            keys = files::read_text(&parent.join(manifest::FILE_NAME))?.parse()?;
         }
         let dropped = ["operation", "version", "route", "schema", "adapter", "response", "verify_only", "digest"];
         if keys.contains_key("verify_only") && !keys.contains_key("effect") {
@@ -137,7 +138,7 @@ impl NewRelease {
         for engine in ["sqlite", "postgres"] {
             let carried = effect
                 .get(engine)
-                .and_then(|file| Some(manifest::read_text(&parent?.join(file.as_str()?))))
+                .and_then(|file| Some(files::read_text(&parent?.join(file.as_str()?))))
                 .transpose()?;
             if let Some(sql) = carried.or(is_new_effect.then(|| PLACEHOLDER.into())) {
                 let file = format!("effect.{engine}.sql");

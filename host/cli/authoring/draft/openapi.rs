@@ -9,9 +9,9 @@ use canonhost_mapping::{escape, media};
 use serde_json::Value;
 
 use super::{Described, openapi_schema};
+use crate::files::read_text;
 use crate::protocol::Route;
 use crate::release::check::is_reserved_header;
-use crate::release::manifest::read_text;
 use crate::release::nearest;
 
 const MAX_REFERENCE_CHAIN: usize = 32;

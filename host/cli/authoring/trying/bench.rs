@@ -9,15 +9,11 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 use canonhost_mapping::json;
 use serde_json::{Map, Value, json};
 
-use crate::protocol::{NewKeys, State};
+use crate::files::{read_bytes, read_json};
+use crate::protocol::NewKeys;
 use crate::release::check::{self, Context};
-use crate::release::manifest::{self, read_json};
-use crate::release::project::read_component;
-use crate::release::{Definition, Draft, Listed, Operation, Release, Terms};
+use crate::release::{Definition, Draft, Listed, Operation, Release, Terms, manifest};
 use crate::sandbox::{Plugin, PluginId, Role, Sandbox, Settings, stock};
-
-/// The trial runs both directions of a step at once.
-const CONCURRENT_CALLS: usize = 2;
 
 const STOCK_CANONICALIZER: &str = "json@1.0.0";
 
@@ -59,8 +55,8 @@ pub struct Drafts {
 
 impl Bench {
     pub fn new(subject: Subject) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new(&subject.settings, CONCURRENT_CALLS)?;
-        let bytes = read_component(&subject.file)?;
+        let sandbox = Sandbox::new(&subject.settings, check::CONCURRENT_CALLS)?;
+        let bytes = read_bytes(&subject.file)?;
         let started = Instant::now();
         let plugin = sandbox.admit(&bytes).map_err(|error| anyhow!("{}: {error}", subject.file.display()))?;
         let load_time = started.elapsed();
@@ -110,7 +106,7 @@ impl Bench {
     fn read_releases(&self) -> anyhow::Result<Drafts> {
         let mut known = self.subject.release.iter().map(|it| manifest::read(it)).collect::<Result<Vec<_>, _>>()?;
         let id = &self.plugin.id;
-        let users = known.iter().filter(|draft| plugins_of(&draft.definition).any(|named| named == id));
+        let users = known.iter().filter(|draft| draft.definition.plugins().any(|named| named == id));
         let last = users.max_by_key(|draft| &draft.definition.version).cloned();
         let last = last.with_context(|| format!("no --release names {id}"))?;
         known.extend(self.neighbours("..").filter_map(|folder| manifest::read(&folder).ok()));
@@ -138,9 +134,9 @@ impl Bench {
         let is_component = |path: &PathBuf| path.extension() == Some("wasm".as_ref());
         let files: Vec<_> = self.neighbours("../../../plugins").filter(is_component).collect();
         let stock = stock::COMPONENTS.into_iter().map(|bytes| Ok(self.sandbox.load(bytes)?));
-        let own = |file: &Path| self.sandbox.admit(&read_component(file)?).with_context(|| file.display().to_string());
+        let own = |file: &Path| self.sandbox.admit(&read_bytes(file)?).with_context(|| file.display().to_string());
         let mut candidates = stock.chain(files.iter().map(|file| own(file)));
-        for id in drafts.ancestors.iter().chain([&drafts.last]).flat_map(|draft| plugins_of(&draft.definition)) {
+        for id in drafts.ancestors.iter().chain([&drafts.last]).flat_map(|draft| draft.definition.plugins()) {
             while !self.plugins.contains_key(id)
                 && let Some(plugin) = candidates.next().transpose()?
             {
@@ -164,19 +160,12 @@ impl Bench {
 
     /// Runs the checks of a publish on the last release.
     pub fn admit(&mut self, drafts: &Drafts) -> anyhow::Result<check::Admitted> {
-        let listed = |(release, draft): (Arc<Release>, &Draft)| {
-            let terms = Arc::new(draft.terms.clone());
-            Listed { release, terms, revision: 1, state: State::Published, first_activated: None }
-        };
+        let listed = |(release, draft): (_, &Draft)| Listed::published(release, draft.terms.clone());
         let published = self.configure(drafts)?.into_iter().zip(&drafts.ancestors).map(listed).collect();
         let operation = Operation::new(&drafts.last.definition.operation, published);
         let operations = BTreeMap::from([(operation.name.clone(), Arc::new(operation))]);
         Ok(check::admit(drafts.last.clone(), &Context { operations: &operations, plugins: &self.plugins })?)
     }
-}
-
-fn plugins_of(definition: &Definition) -> impl Iterator<Item = &PluginId> {
-    std::iter::once(&definition.canonicalizer).chain(definition.adapter_plugin())
 }
 
 /// It is `verify_only`, so that it needs no effect and its canonicalizer may supply legacy bytes.

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::bench::{Bench, Subject};
 use super::body_alone;
 use crate::cli::output::{self, say};
+use crate::files::{read_bytes, read_text};
 use crate::protocol::known_key::fingerprint;
 use crate::protocol::{CanonicalRequest, Problem};
 use crate::release::Release;
-use crate::release::manifest::{FileError, read_text};
 use crate::sandbox::Meter;
 
 /// A cost is the median of this many runs, since the first also pays to page the code in.
@@ -148,7 +148,7 @@ impl Input {
         // An editor's last line end would become part of a form's last value.
         let bytes = match media::is_form(&media_type) {
             true => read_text(&file)?.trim().into(),
-            false => std::fs::read(&file).map_err(|error| FileError::new(&file, error))?,
+            false => read_bytes(&file)?,
         };
         Ok(Self { file, media_type, bytes })
     }

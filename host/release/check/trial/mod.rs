@@ -13,10 +13,13 @@ use serde_json::Value;
 use self::generator::Generator;
 pub use self::generator::example;
 use super::Refusal;
-use super::coverage::Findings;
+use super::findings::Findings;
 use crate::protocol::CanonicalRequest;
 use crate::release::{Crossing, PluginError, Release, Unread};
 use crate::sandbox::Meter;
+
+/// The two directions of a step are tried at once.
+pub const CONCURRENT_CALLS: usize = 2;
 
 /// Shared among a schema's fields, so that a large one takes no longer than it must.
 const REQUEST_BUDGET: usize = 3_000;

@@ -116,7 +116,7 @@ export class Stock {
     const found = new Set(schemas);
     for (const schema of found) {
       const [reference, all] = [at(schema, "$ref"), at(schema, "allOf")];
-      if (typeof reference === "string") found.add(at(this.schema, ...keysOf(decodeURIComponent(reference))));
+      if (typeof reference === "string") found.add(at(this.schema, ...keysOf(reference)));
       if (Array.isArray(all)) all.forEach((each) => found.add(each));
     }
     return [...found].filter((schema) => schema instanceof Map);

@@ -5,7 +5,6 @@ The bindings turn a raised `Err` into the call's `err` result, and any other exc
 
 import json
 from copy import deepcopy
-from urllib.parse import unquote
 
 from componentize_py_types import Err
 from exact_json import Json, at, keys_of, parse, write
@@ -89,7 +88,7 @@ class Stock:
             if isinstance(schema, dict) and id(schema) not in found:
                 found[id(schema)] = schema
                 if isinstance(reference := schema.get("$ref"), str):
-                    pending.append(at(self._schema, *keys_of(unquote(reference))))
+                    pending.append(at(self._schema, *keys_of(reference)))
                 if isinstance(each := schema.get("allOf"), list):
                     pending.extend(each)
         return list(found.values())

@@ -1,5 +1,7 @@
 //! Accepts JWTs from the issuers that the operator names.
 
+mod key_set;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,17 +10,15 @@ use anyhow::{Context, bail, ensure};
 use arc_swap::ArcSwapOption;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use jsonwebtoken::{Algorithm, Validation};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::delivery::{self, Endpoint};
+use self::key_set::KeySet;
+use crate::delivery::Endpoint;
+use crate::files::read_text;
 use crate::protocol::{Code, Problem, Scope};
-use crate::release::manifest::read_text;
 
-const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_KEY_SET_BYTES: usize = 1 << 20;
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
 /// A withdrawn key is trusted no longer than this, even if the issuer cannot be reached.
 const DISCARD_AFTER: Duration = Duration::from_secs(3600);
@@ -48,11 +48,6 @@ struct Issuer {
     written: Written,
     keys: ArcSwapOption<KeySet>,
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
-}
-
-struct KeySet {
-    keys: Vec<(Option<String>, DecodingKey)>,
-    fetched: Instant,
 }
 
 pub struct Issuers(Vec<Issuer>);
@@ -156,51 +151,5 @@ impl Issuer {
             }
         }
         younger_than(DISCARD_AFTER).ok_or_else(|| Problem::unavailable("the issuer's keys cannot be fetched"))
-    }
-}
-
-impl KeySet {
-    fn named(&self, wanted: Option<&str>) -> impl Iterator<Item = &DecodingKey> {
-        self.keys
-            .iter()
-            .filter(move |(id, _)| id.is_none() || wanted.is_none() || id.as_deref() == wanted)
-            .map(|(_, key)| key)
-    }
-
-    async fn fetch(url: &str) -> Result<Self, String> {
-        let response = delivery::client()?.get(url).timeout(FETCH_TIMEOUT).send().await;
-        let response = response.and_then(reqwest::Response::error_for_status).map_err(delivery::explain)?;
-        Self::from_jwks(&delivery::read_body(response, MAX_KEY_SET_BYTES).await?.ok_or("the key set is too large")?)
-    }
-
-    /// Passes over keys of kinds that cannot verify a signature here.
-    fn from_jwks(text: &[u8]) -> Result<Self, String> {
-        let set: Value = serde_json::from_slice(text).map_err(|error| error.to_string())?;
-        let key = |written: &Value| {
-            let jwk: Jwk = serde_json::from_value(written.clone()).ok()?;
-            let signs = jwk.common.public_key_use.as_ref().is_none_or(|usage| *usage == PublicKeyUse::Signature);
-            let key = DecodingKey::from_jwk(&jwk)
-                .ok()
-                .filter(|_| signs && !matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_)));
-            Some((jwk.common.key_id, key?))
-        };
-        let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter_map(key).collect();
-        if keys.is_empty() {
-            Err("it holds no public signing key".into())
-        } else {
-            Ok(Self { keys, fetched: Instant::now() })
-        }
-    }
-
-    fn from_file(path: &Path) -> anyhow::Result<Self> {
-        let text = read_text(path)?;
-        ensure!(!text.contains("PRIVATE KEY-----"), "{} holds a private key; give the public one", path.display());
-        let pem = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
-        match pem.iter().find_map(|read| read(text.as_bytes()).ok()) {
-            Some(key) => Ok(Self { keys: vec![(None, key)], fetched: Instant::now() }),
-            None => Self::from_jwks(text.as_bytes()).map_err(|reason| {
-                anyhow::anyhow!("{} is neither a PEM public key nor a JWKS: {reason}", path.display())
-            }),
-        }
     }
 }

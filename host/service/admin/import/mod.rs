@@ -1,0 +1,133 @@
+//! Imports an earlier system's records. The whole file is checked before any of it is stored, and the storing can
+//! be repeated, so an import that is cut off is finished by running it again.
+
+mod reader;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
+
+use self::reader::Reader;
+use crate::protocol::{Problem, Progress, RecordKey};
+use crate::service::{Service, blocking};
+use crate::store::{Audit, ImportRow, MAX_IMPORT_BATCH};
+
+const MAX_BATCH_BYTES: usize = 4 << 20;
+const MAX_LISTED_KEYS: usize = 1_000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ImportReport {
+    /// Lines that have been checked.
+    pub lines: u64,
+    pub imported: u64,
+    pub unchanged: u64,
+    /// Keys that an earlier import gave another outcome or digest. That one stands.
+    pub differing: KeyList,
+    /// Keys that this host has itself executed.
+    pub possible_double_executions: KeyList,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct KeyList {
+    pub count: u64,
+    /// The first thousand.
+    pub keys: Vec<RecordKey>,
+}
+
+impl KeyList {
+    fn push(&mut self, key: &RecordKey) {
+        self.count += 1;
+        self.keys.extend((self.keys.len() < MAX_LISTED_KEYS).then(|| key.clone()));
+    }
+}
+
+/// One line of the answer to an import.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ImportEvent {
+    Checked(u64),
+    Stored { done: u64, lines: u64 },
+    Done(ImportReport),
+    Failed(String),
+}
+
+impl Service {
+    /// Runs to its end even if nobody watches.
+    pub fn import(
+        self: &Arc<Self>,
+        file: File,
+        release: Option<Version>,
+        actor: String,
+    ) -> watch::Receiver<ImportEvent> {
+        let ((progress, events), service) = (watch::channel(ImportEvent::Checked(0)), self.clone());
+        self.runtime.spawn(async move {
+            let result = service.run_import(file, release, &actor, &progress).await;
+            progress.send_replace(
+                result.map_or_else(|problem| ImportEvent::Failed(problem.for_operator().detail), ImportEvent::Done),
+            );
+        });
+        events
+    }
+
+    async fn run_import(
+        self: &Arc<Self>,
+        file: File,
+        release: Option<Version>,
+        actor: &str,
+        progress: &watch::Sender<ImportEvent>,
+    ) -> Result<ImportReport, Problem> {
+        let vouched =
+            release.as_ref().map_or("of unknown provenance".into(), |release| format!("as release {release}"));
+        let reader = Reader { service: self.clone(), catalogue: self.current_catalogue().await?, release };
+        let checking = progress.clone();
+        let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
+        let mut report = ImportReport { lines: lines?, ..ImportReport::default() };
+        self.store.audit(&Audit::new(actor, "import", format!("{} records {vouched}", report.lines))).await?;
+
+        let (sender, mut batches) = mpsc::channel(2);
+        let reading = tokio::task::spawn_blocking(move || {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let read = reader.each_row(&file, |_, row| {
+                bytes += row.outcome.body.len();
+                batch.push(row);
+                let is_full = batch.len() == MAX_IMPORT_BATCH || bytes > MAX_BATCH_BYTES;
+                bytes = if is_full { 0 } else { bytes };
+                !is_full || sender.blocking_send(std::mem::take(&mut batch)).is_ok()
+            });
+            _ = sender.blocking_send(batch);
+            read
+        });
+        let mut done = 0;
+        while let Some(batch) = batches.recv().await.filter(|batch| !batch.is_empty()) {
+            self.import_batch(&batch, &mut report).await?;
+            done += batch.len() as u64;
+            progress.send_replace(ImportEvent::Stored { done, lines: report.lines });
+        }
+        reading.await.map_err(Problem::unavailable)??;
+        Ok(report)
+    }
+
+    async fn import_batch(&self, batch: &[ImportRow], report: &mut ImportReport) -> Result<(), Problem> {
+        let mut inserted: HashSet<_> = self.store.import(batch).await?.into_iter().collect();
+        report.imported += inserted.len() as u64;
+        let present: Vec<_> = batch.iter().filter(|row| !inserted.remove(&row.key)).collect();
+        let sightings = try_join_all(present.iter().map(|row| self.store.look_up(&row.key))).await?;
+        for (row, record) in present.iter().zip(sightings).filter_map(|(row, sighting)| Some((row, sighting.record?))) {
+            let same_digest = record.digest == row.digest || record.hash_key != row.hash_key;
+            match &record.progress {
+                _ if !record.imported => report.possible_double_executions.push(&row.key),
+                Progress::Settled(outcome) if *outcome != row.outcome || !same_digest => {
+                    report.differing.push(&row.key)
+                }
+                _ => report.unchanged += 1,
+            }
+        }
+        Ok(())
+    }
+}
