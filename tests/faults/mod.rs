@@ -30,9 +30,13 @@ impl Profile {
     fn faults(self) -> &'static [Fault] {
         match self {
             Self::Sqlite => &[Kill, Kill, Kill, Kill, Pause, Reset, FullDisk, Sweep],
-            Self::Standby => &[Kill, Pause, Crash, Promote, Cut(Before), Cut(During), Cut(After), Reset, Skew, Sweep],
-            Self::Pooler => &[Kill, Pause, Crash, Cut(Before), Cut(During), Cut(After), Reset, Skew],
-            Self::UnusualDefaults => &[Kill, Pause, Crash, Crash, Cut(During), Cut(After), Reset, FullDisk, Sweep],
+            Self::Standby => {
+                &[Kill, Pause, Crash, Promote, Cut(Before), Cut(During), Cut(After), Partition, Reset, Skew, Sweep]
+            }
+            Self::Pooler => &[Kill, Pause, Crash, Cut(Before), Cut(During), Cut(After), Partition, Reset, Skew],
+            Self::UnusualDefaults => {
+                &[Kill, Pause, Crash, Crash, Cut(During), Cut(After), Partition, Reset, FullDisk, Sweep]
+            }
         }
     }
 }

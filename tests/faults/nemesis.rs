@@ -21,6 +21,8 @@ const RETRIES_AT_ONCE: usize = 12;
 const MOST_CALLS_ON_A_FULL_DISK: usize = 2000;
 /// Longer than the others wait for a silent host before they activate a release without it.
 const LONG_PAUSE_MS: u64 = 3500;
+/// Longer than a host waits for a look-up or a connection, and than the database waits for a pooled commit.
+const LONG_PARTITION_MS: u64 = 6000;
 /// Longer than the default retention.
 const SKEW_DAYS: i64 = 40;
 
@@ -36,6 +38,8 @@ pub enum Fault {
     Promote,
     /// The proxy drops the connections of first attempts.
     Cut(Moment),
+    /// The way to the database falls silent, for some connections or for all.
+    Partition,
     /// Clients reset their connections after sending.
     Reset,
     FullDisk,
@@ -46,7 +50,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Kill,
         Self::Pause,
         Self::Crash,
@@ -54,6 +58,7 @@ impl Fault {
         Self::Cut(Moment::Before),
         Self::Cut(Moment::During),
         Self::Cut(Moment::After),
+        Self::Partition,
         Self::Reset,
         Self::FullDisk,
         Self::Skew,
@@ -95,6 +100,12 @@ impl Nemesis<'_> {
             Fault::Cut(moment) => {
                 self.proxy().cut_next(CUTS_AT_ONCE, moment);
                 eventually("the proxy cuts first attempts", || self.proxy().has_cut().then_some(()));
+            }
+            Fault::Partition => {
+                let is_long = self.random.random_ratio(1, 4);
+                let time_ms = if is_long { LONG_PARTITION_MS } else { self.random.random_range(100..1500) };
+                let is_total = self.random.random();
+                self.proxy().partition(is_total, Duration::from_millis(time_ms));
             }
             Fault::Reset => {
                 self.traffic.resets.store(RESETS_AT_ONCE, Relaxed);

@@ -1,11 +1,12 @@
-//! Stands between hosts and PostgreSQL, and cuts the connection of a first attempt.
+//! Stands between hosts and PostgreSQL. It cuts the connection of a first attempt, or holds traffic back.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::wire::Listener;
 
@@ -31,6 +32,9 @@ struct Switchboard {
     /// The host's side of the latest attempt that was let through with [`Proxy::watch`].
     watched: Mutex<Option<TcpStream>>,
     is_watching: AtomicBool,
+    /// Connections take these links in turn, and nothing passes one while it is locked.
+    links: [RwLock<()>; 2],
+    connections: AtomicUsize,
 }
 
 pub struct Proxy {
@@ -61,6 +65,13 @@ impl Proxy {
         self.board.cuts.lock().is_empty()
     }
 
+    /// Silences half of the connections, or all. What was sent meanwhile arrives late, when its sender may have
+    /// given up.
+    pub fn partition(&self, is_total: bool, time: Duration) {
+        let _silenced: Vec<_> = self.board.links[..=usize::from(is_total)].iter().map(RwLock::write).collect();
+        std::thread::sleep(time);
+    }
+
     /// Notes the next attempt, for [`Proxy::cut_watched`].
     pub fn watch(&self) {
         self.board.is_watching.store(true, SeqCst);
@@ -76,6 +87,11 @@ impl Switchboard {
         let server = TcpStream::connect(("127.0.0.1", self.server_port.load(SeqCst)))?;
         server.set_nodelay(true)?;
         let is_muted = AtomicBool::new(false);
+        let link = &self.links[self.connections.fetch_add(1, SeqCst) % self.links.len()];
+        let pass = |mut to: &TcpStream, bytes: &[u8]| {
+            drop(link.read());
+            to.write_all(bytes).map(|()| true)
+        };
         std::thread::scope(|scope| {
             scope.spawn(|| pump(&server, &host, |bytes| Ok(!is_muted.load(SeqCst) && pass(&host, bytes)?)));
             pump(&host, &server, |bytes| {
@@ -98,10 +114,6 @@ impl Switchboard {
         }
         Ok(cuts.pop())
     }
-}
-
-fn pass(mut to: &TcpStream, bytes: &[u8]) -> io::Result<bool> {
-    to.write_all(bytes).map(|()| true)
 }
 
 /// Hands what arrives to `forward` for as long as that agrees, and then closes both sides.
