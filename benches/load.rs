@@ -6,6 +6,8 @@ use crate::support::Printed;
 
 pub const ORDER: &str = r#"{"customer":"cus_48213","currency":"EUR","items":[{"sku":"TEA-GREEN-1","quantity":2,"unit_price":1250},{"sku":"POT-IRON-07","quantity":1,"unit_price":4900},{"sku":"CUP-CLAY-12","quantity":4,"unit_price":800}]}"#;
 
+const ROUNDS: usize = 5;
+
 #[derive(Clone)]
 pub struct Load {
     pub url: String,
@@ -80,6 +82,30 @@ impl Load {
     pub fn summary(&self) -> String {
         format!("{}; alone {:.2} ms", self.run(), self.alone().run().p50_ms)
     }
+}
+
+/// Runs the loads in turn, again and again, so that a machine whose speed drifts favours none. Gives each one's round
+/// of median rate.
+pub fn side_by_side<const N: usize>(loads: [&Load; N]) -> [Figures; N] {
+    let mut rounds = loads.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for (load, figures) in loads.iter().zip(&mut rounds) {
+            figures.push(Load { seconds: load.seconds.div_ceil(2), ..(*load).clone() }.run());
+        }
+    }
+    rounds.map(|mut figures| {
+        figures.sort_by(|one, other| one.rate().total_cmp(&other.rate()));
+        figures[ROUNDS / 2]
+    })
+}
+
+/// Runs the loads at the same time, and adds their rates.
+pub fn all_at_once<const N: usize>(loads: [Load; N]) -> String {
+    let loads = loads.map(|load| Load { connections: load.connections / N, ..load }.warmed());
+    let rates = std::thread::scope(|scope| {
+        loads.each_ref().map(|load| scope.spawn(|| load.run().rate())).map(|running| running.join().unwrap())
+    });
+    format!("{:.0}/s", rates.iter().sum::<f64>())
 }
 
 impl Figures {

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use crate::load::side_by_side;
 use crate::report;
 use crate::rig::Rig;
 use crate::support::{Engine, eventually};
@@ -75,20 +76,24 @@ pub fn a_million_records() {
 }
 
 pub fn ten_million_records() {
-    let mut rig = rig_with_model(Engine::Postgres);
-    let run = |rig: &Rig| rig.serve(rig.orders("orders")).warmed().run();
-    report("First attempts on an empty ledger", run(&rig));
+    let (mut rig, young) = (rig_with_model(Engine::Postgres), Rig::new(Engine::Postgres));
+    let load = |rig: &Rig| rig.serve(rig.orders("orders")).warmed();
     fill(&rig, 10_000_000, A_DAY_MS);
-    report("With ten million records", run(&rig));
+    let [full, empty] = side_by_side([&load(&rig), &load(&young)]);
+    report("First attempts with ten million records, and on an empty ledger", format!("{full}; {empty}"));
     fill(&rig, 1_000_000, 0);
     let expired = |rig: &Rig| {
         rig.database.count(
             "canonhost.records where operation = 'orders' and release = '1.0.0' and expires_at_ms < canonhost.now_ms()",
         )
     };
+    // A sweep would slow the other ledger's rounds too, so that one is timed before it and after it.
+    let earlier = load(&young).run();
     rig.world.restart(&[("CANONHOST_SWEEP_INTERVAL", "100ms")]);
     let before = eventually("the sweep begins", || Some(expired(&rig)).filter(|left| *left < 1_000_000));
-    let (started, figures) = (Instant::now(), run(&rig));
+    let (started, figures) = (Instant::now(), load(&rig).run());
     let swept_per_second = (before - expired(&rig)) as f64 / started.elapsed().as_secs_f64();
     report("While a million more expire", format!("{figures}, with {swept_per_second:.0}/s swept"));
+    drop(rig);
+    report("The empty ledger before and after that", format!("{earlier}; {}", load(&young).run()));
 }

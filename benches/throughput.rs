@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::load::{Load, ORDER};
+use crate::load::{Load, ORDER, all_at_once, side_by_side};
 use crate::rig::{Rig, SHARED};
 use crate::support::project::Spec;
 use crate::support::{Engine, Host, Request};
@@ -11,36 +11,36 @@ use crate::{baselines, report};
 const STORED_KEYS: usize = 1_000;
 
 pub fn first_attempts() {
-    let rig = Rig::new(Engine::Postgres);
+    let (rig, sqlite) = (Rig::new(Engine::Postgres), Rig::new(Engine::Sqlite));
     let baselines = baselines::start(&rig.database);
-    for (what, path) in [("Baseline: the mutation alone", "bare"), ("Baseline: the textbook pattern", "textbook")] {
-        report(what, Load::new(format!("{baselines}/{path}"), "none").warmed().summary());
-    }
-    let own = rig.serve(rig.orders("own")).warmed();
-    report("PostgreSQL, a transaction each", own.summary());
-    report("PostgreSQL, shared transactions", rig.serve(rig.orders("shared").tables(SHARED)).warmed().summary());
-
-    let second = Host::start(&rig.database);
-    let halves = [own.url.clone(), format!("{}/own", second.url)]
-        .map(|url| Load { url, connections: 16, ..own.clone() }.warmed());
-    let rates = std::thread::scope(|scope| {
-        halves.each_ref().map(|half| scope.spawn(|| half.run().rate())).map(|it| it.join().unwrap())
-    });
-    report("PostgreSQL, a transaction each, two hosts", format!("{:.0}/s", rates[0] + rates[1]));
-    drop(second);
-
+    let own = rig.serve(rig.orders("own"));
     rig.database.script("create table counter as select 0 as n");
     let hot = "update counter set n = n + 1 returning 201 as status, to_jsonb(n) as body";
-    report("One hot row, a transaction each", rig.serve(rig.orders("hot").effect(hot)).warmed().run());
-    report("One hot row, shared", rig.serve(rig.orders("hot-shared").effect(hot).tables(SHARED)).warmed().run());
+    let loads = [
+        ("Baseline: the mutation alone", Load::new(format!("{baselines}/bare"), "none")),
+        ("Baseline: the textbook pattern", Load::new(format!("{baselines}/textbook"), "none")),
+        ("PostgreSQL, a transaction each", own.clone()),
+        ("PostgreSQL, shared transactions", rig.serve(rig.orders("shared").tables(SHARED))),
+        ("One hot row, a transaction each", rig.serve(rig.orders("hot").effect(hot))),
+        ("One hot row, shared", rig.serve(rig.orders("hot-shared").effect(hot).tables(SHARED))),
+        ("SQLite", sqlite.serve(sqlite.orders("own"))),
+    ]
+    .map(|(what, load)| (what, load.warmed()));
+    for ((what, load), figures) in loads.iter().zip(side_by_side(loads.each_ref().map(|(_, load)| load))) {
+        report(what, format!("{figures}; alone {:.2} ms", load.alone().run().p50_ms));
+    }
+
+    let effects = [1, 2, 3, 4].map(|index| rig.serve(rig.orders(&format!("effect{index}")).tables(SHARED)));
+    report("PostgreSQL, shared, spread over four effects", all_at_once(effects));
+    let second = Host::start(&rig.database);
+    let elsewhere = Load { url: format!("{}/own", second.url), ..own.clone() };
+    report("PostgreSQL, a transaction each, two hosts", all_at_once([own, elsewhere]));
+
     let bytes =
         rig.database.value("select pg_total_relation_size('canonhost.records') / count(*) from canonhost.records");
     report("Bytes per record on PostgreSQL, with indexes", bytes);
-
-    let rig = Rig::new(Engine::Sqlite);
-    report("SQLite", rig.serve(rig.orders("own")).warmed().summary());
     let bytes = "select sum(pgsize) / (select count(*) from canonhost_records) from dbstat where name like '%canonhost_records%'";
-    report("Bytes per record on SQLite, with indexes", rig.database.value(bytes));
+    report("Bytes per record on SQLite, with indexes", sqlite.database.value(bytes));
 }
 
 fn stored(rig: &Rig, load: Load) -> Load {

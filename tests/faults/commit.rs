@@ -79,16 +79,16 @@ fn an_acknowledged_outcome_survives_a_crash_where_commits_are_asynchronous() {
 fn a_host_that_freezes_or_dies_behind_a_pooler_leaves_its_key_to_others() {
     let Some(cluster) = primary(&[]) else { return };
     let Some(pooler) = Pooler::before(&cluster) else { return };
-    let world = world_at(&format!("postgres://postgres@127.0.0.1:{}/postgres", pooler.port), &[]);
-    let direct = Database::at(&cluster.url());
+    let world = world_at(&cluster.url(), &[]);
+    let pooled = Database::at(&format!("postgres://postgres@127.0.0.1:{}/postgres", pooler.port));
     let await_held_keys = |count| {
-        let held = || direct.count("pg_locks where locktype = 'advisory'");
+        let held = || world.database.count("pg_locks where locktype = 'advisory'");
         eventually("so many keys are held", || (held() == count).then_some(()));
     };
     for (index, signal) in [Signal::STOP, Signal::KILL].into_iter().enumerate() {
-        let (victim, request) = (Host::start(&world.database), world.pay("{}").key(&format!("k{index}")));
+        let (victim, request) = (Host::start(&pooled), world.pay("{}").key(&format!("k{index}")));
         request.key(&format!("earlier{index}")).via(&victim).gets("executed");
-        let mut lock = Some(direct.hold("begin; lock table calls"));
+        let mut lock = Some(world.database.hold("begin; lock table calls"));
         let doomed = request.via(&victim);
         std::thread::spawn(move || doomed.try_send().is_ok());
         await_held_keys(1);
