@@ -5,6 +5,7 @@
 //!
 //! Few workers run while batches are brisk: more would only make the batches smaller, and crowd the database's
 //! processors. A worker whose batch drags no longer counts among those few, so slow work holds up nothing behind it.
+//! Where no batch is ever quick, the time goes on the way and not on a processor, and all workers may run.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -31,6 +32,10 @@ const MAX_PASSED_OVER: usize = 8;
 
 /// A batch that takes longer is waiting for something other than a processor: a lock, a disk or a distant server.
 const BRISK_TIME: Duration = Duration::from_millis(3);
+
+/// About the most that one small transaction takes on a database that is close by.
+const QUICK_TIME: Duration = Duration::from_millis(1);
+const QUICK_BATCH_COUNTS_FOR: Duration = Duration::from_secs(1);
 
 /// How many workers a queue may have.
 #[derive(Clone, Copy)]
@@ -80,6 +85,7 @@ struct State<W: Worker> {
     waiting: usize,
     workers: usize,
     brisk_workers: usize,
+    quick_until: Instant,
 }
 
 pub struct FairQueue<W: Worker> {
@@ -100,7 +106,14 @@ struct Shift<W: Worker> {
 
 impl<W: Worker> FairQueue<W> {
     pub fn new(worker: W, staffing: Staffing, tasks: TaskTracker) -> Arc<Self> {
-        let state = State { parties: HashMap::new(), turns: VecDeque::new(), waiting: 0, workers: 0, brisk_workers: 0 };
+        let state = State {
+            parties: HashMap::new(),
+            turns: VecDeque::new(),
+            waiting: 0,
+            workers: 0,
+            brisk_workers: 0,
+            quick_until: Instant::now(),
+        };
         Arc::new(Self { worker, state: Mutex::new(state), hasher: RandomState::new(), staffing, tasks })
     }
 
@@ -146,12 +159,14 @@ impl<W: Worker> FairQueue<W> {
         let mut shift = Shift { queue: self.clone(), party: None, is_brisk: true, is_over: false };
         self.tasks.spawn(async move {
             let queue = shift.queue.clone();
-            while let Some(batch) = shift.next_batch() {
-                let mut serving = pin!(queue.worker.serve(batch));
+            let mut was_quick = false;
+            while let Some(batch) = shift.next_batch(was_quick) {
+                let (started, mut serving) = (Instant::now(), pin!(queue.worker.serve(batch)));
                 if tokio::time::timeout(BRISK_TIME, &mut serving).await.is_err() {
                     shift.make_way();
                     serving.await;
                 }
+                was_quick = started.elapsed() < QUICK_TIME;
             }
         });
     }
@@ -202,13 +217,15 @@ impl<W: Worker> Shift<W> {
         }
     }
 
-    fn next_batch(&mut self) -> Option<Vec<Job<W>>> {
+    fn next_batch(&mut self, was_quick: bool) -> Option<Vec<Job<W>>> {
         let state = &mut *self.queue.state.lock();
         state.release(self.party.take());
-        if !self.is_brisk && state.brisk_workers < self.queue.staffing.brisk {
-            self.is_brisk = true;
-            state.brisk_workers += 1;
+        if was_quick {
+            state.quick_until = Instant::now() + QUICK_BATCH_COUNTS_FOR;
         }
+        state.brisk_workers -= usize::from(self.is_brisk);
+        self.is_brisk = state.wants_brisk_worker(self.queue.staffing);
+        state.brisk_workers += usize::from(self.is_brisk);
         let batch = if self.is_brisk { self.queue.take_batch(state, &mut self.party) } else { Vec::new() };
         if batch.is_empty() {
             // Under the same lock, so that a job that arrives now starts a worker of its own.
@@ -220,9 +237,13 @@ impl<W: Worker> Shift<W> {
 }
 
 impl<W: Worker> State<W> {
+    fn wants_brisk_worker(&self, staffing: Staffing) -> bool {
+        self.brisk_workers < staffing.brisk || self.quick_until <= Instant::now()
+    }
+
     /// Counts one more worker, if there is room for it.
     fn hire(&mut self, staffing: Staffing) -> bool {
-        let has_room = self.workers < staffing.total && self.brisk_workers < staffing.brisk;
+        let has_room = self.workers < staffing.total && self.wants_brisk_worker(staffing);
         self.workers += usize::from(has_room);
         self.brisk_workers += usize::from(has_room);
         has_room

@@ -55,17 +55,27 @@ async fn a_flood_is_refused_past_its_bound_and_leaves_a_worker_for_others() {
     assert_eq!(answers.iter().filter(|answer| answer.is_err()).count(), 1);
 }
 
+fn near_database(queue: &FairQueue<Gated>) {
+    queue.state.lock().quick_until = Instant::now() + Duration::from_secs(3600);
+}
+
 #[tokio::test]
-async fn brisk_work_stays_with_one_worker_and_so_makes_one_batch() {
-    let queue = queue(Staffing { brisk: 1, per_party: 4, total: 4 }, 8);
-    let workers = async { queue.state.lock().workers };
-    let (_, workers) = tokio::join!(biased; join_all(["a", "b", "c"].map(|task| queue.submit(1, task))), workers);
-    assert_eq!((workers, queue.worker.batches.lock().len()), (1, 1));
+async fn few_workers_start_only_while_batches_have_been_quick() {
+    for (is_near, expected) in [(true, 1), (false, 3)] {
+        let queue = queue(Staffing { brisk: 1, per_party: 4, total: 4 }, 8);
+        if is_near {
+            near_database(&queue);
+        }
+        let workers = async { queue.state.lock().workers };
+        let (_, workers) = tokio::join!(biased; join_all(["a", "b", "c"].map(|task| queue.submit(1, task))), workers);
+        assert_eq!(workers, expected);
+    }
 }
 
 #[tokio::test]
 async fn batches_that_drag_make_way_until_the_queue_is_fully_staffed() {
     let queue = queue(Staffing { brisk: 1, per_party: 3, total: 3 }, 1);
+    near_database(&queue);
     let stuck = join_all(["stuck 1", "stuck 2"].map(|task| queue.submit(1, task)));
     let behind = async {
         queue.submit(1, "behind").await.unwrap();
