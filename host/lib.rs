@@ -14,4 +14,5 @@ mod queue;
 pub mod release;
 pub mod sandbox;
 pub mod service;
+pub mod sql;
 pub mod store;

@@ -17,7 +17,7 @@ use crate::service::admin::import::ImportEvent;
 use crate::service::admin::{
     Access, Command, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers, tokens,
 };
-use crate::store::Role;
+use crate::store::TokenRole;
 
 /// The holder of the token that the host was started with, in the audit log.
 const ROOT: &str = "root";
@@ -49,7 +49,7 @@ pub fn for_each_command(each: &mut impl ForEachCommand) {
     each.command::<tokens::RevokeToken>();
     each.command::<records::ShowRecord>();
     each.command::<search::ListRecords>();
-    each.command::<search::ListDoubts>();
+    each.command::<search::ListReconciliations>();
     each.command::<redact::Redact>();
     each.command::<explain::Explain>();
     each.command::<resolve::Resolve>();
@@ -86,7 +86,7 @@ impl Admin {
             return Ok(ROOT.into());
         }
         let holder = self.service.find_admin(token).await?;
-        if access == Access::Change && holder.role != Role::Admin {
+        if access == Access::Change && holder.role != TokenRole::Admin {
             return Err(Problem::new(Code::Forbidden, "this token is read-only"));
         }
         Ok(holder.name)

@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::protocol::{Code, Problem};
-use crate::release::SentBody;
+use crate::release::RawBody;
 use crate::service::Settings;
 
 /// Bodies up to this size cost less than their connection does, and are not counted.
@@ -54,12 +54,12 @@ impl<'a> Reader<'a> {
         Ok(chunk)
     }
 
-    pub async fn read(&mut self) -> Result<SentBody, Problem> {
+    pub async fn read(&mut self) -> Result<RawBody, Problem> {
         let slow = |_| {
             Problem::new(Code::RequestInvalid, format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()))
         };
         match tokio::time::timeout(TIMEOUT, self.read_to_limit()).await.map_err(slow)?? {
-            Some(whole) => Ok(SentBody::Whole(whole)),
+            Some(whole) => Ok(RawBody::Whole(whole)),
             None => Ok(self.skip(COURTESY).await),
         }
     }
@@ -90,11 +90,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives an oversized body its full time to arrive, unless it already has.
-    pub async fn finish(&mut self) -> Option<SentBody> {
+    pub async fn finish(&mut self) -> Option<RawBody> {
         if self.is_finished { None } else { Some(self.skip(TIMEOUT).await) }
     }
 
-    async fn skip(&mut self, patience: Duration) -> SentBody {
+    async fn skip(&mut self, patience: Duration) -> RawBody {
         let hash_the_rest = async {
             while !self.is_finished && self.declared_bytes.unwrap_or(self.read_bytes) <= Settings::BODY_CEILING_BYTES {
                 let Ok(Some(chunk)) = self.next().await else { break };
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
             }
         };
         _ = tokio::time::timeout(patience, hash_the_rest).await;
-        SentBody::Refused {
+        RawBody::Refused {
             // The hash of a part must not pass for that of a shorter body.
             hash: if self.is_finished { self.hasher.clone().into() } else { Vec::new().into() },
             problem: Problem::new(Code::TooLarge, format!("Send a body of at most {} bytes.", self.limit_bytes)),

@@ -22,7 +22,7 @@ use crate::service::admin::Command;
 use crate::service::admin::apply::{Apply, Mode};
 use crate::service::admin::tokens::{CreateToken, new_token};
 use crate::service::{Service, Settings};
-use crate::store::Role;
+use crate::store::TokenRole;
 
 const STATE_FOLDER: &str = ".canonhost";
 const NAME: &str = "dev";
@@ -64,7 +64,7 @@ impl Dev {
         let first = project.drafts.iter().find(|draft| !draft.definition.verify_only).cloned();
         load(&service, &folder, project).await?;
 
-        let create = CreateToken { role: Role::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
+        let create = CreateToken { role: TokenRole::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
         let token = create.run(&service, NAME).await.map_err(Problem::for_operator)?.token;
         let variables = [(URL_VARIABLE, &bound.admin_url), (TOKEN_VARIABLE, &admin_token), ("TOKEN", &token)];
         fs::write(

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::authoring::{build, scaffold, trying};
+use super::authoring::{build, plugin_test, scaffold};
 use super::client::Client;
 use super::output::Listing;
 use super::release::{print_applied, request_of};
@@ -18,9 +18,9 @@ pub enum PluginCommand {
     /// Build a plugin project into a component
     Build(build::Build),
     /// Show a request's canonical form, digest, fuel and memory, with no host
-    Run(trying::Run),
+    Run(plugin_test::Run),
     /// Run the conformance checks on a component, with no host
-    Test(trying::Test),
+    Test(plugin_test::Test),
     /// Upload a component. Its name and version then belong to these bytes for ever
     Upload { file: PathBuf },
     /// List the uploaded plugins

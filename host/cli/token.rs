@@ -4,7 +4,7 @@ use super::client::Client;
 use super::output::{self, Listing, say};
 use crate::protocol::Scope;
 use crate::service::admin::tokens::{CreateToken, ListTokens, RevokeToken};
-use crate::store::{Role, Token};
+use crate::store::{Token, TokenRole};
 
 #[derive(clap::Subcommand)]
 pub enum TokenCommand {
@@ -37,8 +37,8 @@ impl TokenCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Create(Holder { scope, delegate, admin, read_only }) => {
-                let operator = if read_only { Role::ReadOnly } else { Role::Admin };
-                for (role, name) in [(Role::Client, scope), (Role::Delegate, delegate), (operator, admin)] {
+                let operator = if read_only { TokenRole::ReadOnly } else { TokenRole::Admin };
+                for (role, name) in [(TokenRole::Client, scope), (TokenRole::Delegate, delegate), (operator, admin)] {
                     let Some(name) = name else { continue };
                     say!("{}", Client::new()?.send(CreateToken { role, name }).await?.token);
                 }

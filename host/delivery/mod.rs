@@ -1,14 +1,11 @@
 //! Outgoing HTTP: calls to providers, and webhooks from the outbox.
 
-mod endpoint;
 pub mod outbox;
 pub mod provider;
 pub mod signature;
 
 use std::sync::OnceLock;
 use std::time::Duration;
-
-pub use self::endpoint::Endpoint;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

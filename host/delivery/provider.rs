@@ -8,8 +8,8 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Endpoint;
 use crate::protocol::{Digest, Outcome, Problem, RecordKey};
+use crate::release::Endpoint;
 use crate::release::HttpEffect;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(300);

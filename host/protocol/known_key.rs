@@ -13,7 +13,7 @@ pub enum Verdict {
     /// The request is the recorded one.
     Same,
     KeyReused(Difference),
-    NeedsReconciliation(Doubt),
+    NeedsReconciliation(ReconciliationReason),
     /// No release of the client's major can read the request.
     Unreadable(Problem),
     Redacted,
@@ -23,11 +23,11 @@ pub enum Verdict {
 pub enum Difference {
     Digest,
     NoEquivalent(Fault),
-    Vouched,
+    Overridden,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Doubt {
+pub enum ReconciliationReason {
     #[error("how it was fingerprinted is unknown")]
     UnknownProvenance,
     #[error("its release cannot be compared with the retry's version")]
@@ -47,7 +47,7 @@ pub fn at_sight(record: &Record, request_hash: &Digest, keyring: &Keyring) -> Op
         return Some(Verdict::Redacted);
     }
     match keyring.seal_as(record.hash_key.as_deref(), request_hash.clone()) {
-        None => Some(Verdict::NeedsReconciliation(Doubt::HashKeyMissing)),
+        None => Some(Verdict::NeedsReconciliation(ReconciliationReason::HashKeyMissing)),
         sealed => (sealed == record.request_hash).then_some(Verdict::Same),
     }
 }
@@ -63,15 +63,15 @@ pub fn judge<I: Interpreter>(
     let mut judge = Judge { lineage, major, record, keyring, interpreter };
     let verdict = match (&record.pin, &record.digest) {
         (Some(pin), Some(digest)) => judge.against_pin(&pin.reader, &pin.release, digest)?,
-        _ => Verdict::NeedsReconciliation(Doubt::UnknownProvenance),
+        _ => Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance),
     };
     if let Verdict::NeedsReconciliation(_) = verdict {
         // The operator's latest word on a request stands.
-        for vouch in record.vouches.iter().rev() {
-            if let Ok((request, _)) = judge.bring_to(&vouch.release, &vouch.release)?
-                && judge.matches(Digest::of(&request.text), &vouch.digest)
+        for decision in record.overrides.iter().rev() {
+            if let Ok((request, _)) = judge.bring_to(&decision.release, &decision.release)?
+                && judge.matches(Digest::of(&request.text), &decision.digest)
             {
-                return Ok(if vouch.same { Verdict::Same } else { Verdict::KeyReused(Difference::Vouched) });
+                return Ok(if decision.same { Verdict::Same } else { Verdict::KeyReused(Difference::Overridden) });
             }
         }
     }
@@ -79,7 +79,7 @@ pub fn judge<I: Interpreter>(
 }
 
 /// What is left to do for a request that is the recorded one.
-pub enum Sequel {
+pub enum NextStep {
     /// In the client's representation.
     Replay(Outcome),
     AwaitProvider {
@@ -88,12 +88,12 @@ pub enum Sequel {
 }
 
 /// Acts on a verdict. `client` is any release of the client's major.
-pub fn follow(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<Sequel, Problem> {
+pub fn follow(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<NextStep, Problem> {
     verdict.into_result()?;
     let release = record.pin.and_then(|pin| lineage.find(&pin.release)).unwrap_or(client);
     match record.progress {
-        Progress::Settled(outcome) => representation::render(lineage, release, client, outcome).map(Sequel::Replay),
-        Progress::Pending => Ok(Sequel::AwaitProvider { release }),
+        Progress::Settled(outcome) => representation::render(lineage, release, client, outcome).map(NextStep::Replay),
+        Progress::Pending => Ok(NextStep::AwaitProvider { release }),
         Progress::Ambiguous | Progress::Redacted => Err(Problem::ambiguous_call()),
     }
 }
@@ -126,9 +126,9 @@ impl<I: Interpreter> Judge<'_, I> {
         let translated = self.lineage[read_by].version != *release;
         Ok(if self.matches(fingerprint(algorithm, &request), digest) {
             uncovered_input(&request)
-                .map_or(Verdict::Same, |input| Verdict::NeedsReconciliation(Doubt::Uncovered(input)))
+                .map_or(Verdict::Same, |input| Verdict::NeedsReconciliation(ReconciliationReason::Uncovered(input)))
         } else if proves_less && translated {
-            Verdict::NeedsReconciliation(Doubt::LegacyMismatch)
+            Verdict::NeedsReconciliation(ReconciliationReason::LegacyMismatch)
         } else {
             Verdict::KeyReused(Difference::Digest)
         })
@@ -143,7 +143,7 @@ impl<I: Interpreter> Judge<'_, I> {
     ) -> Result<Result<(CanonicalRequest, ReleaseId), Verdict>, I::Failure> {
         let (lineage, major) = (self.lineage, self.major);
         let Some(release) = lineage.find(release) else {
-            return Ok(Err(Verdict::NeedsReconciliation(Doubt::UnknownProvenance)));
+            return Ok(Err(Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance)));
         };
         let first_reader = lineage.find(first_reader).filter(|_| first_reader.major == major);
         let mut readers = Vec::new();
@@ -152,7 +152,7 @@ impl<I: Interpreter> Judge<'_, I> {
                 readers.push(reader);
             }
         }
-        let mut verdict = Verdict::NeedsReconciliation(Doubt::Incompatible);
+        let mut verdict = Verdict::NeedsReconciliation(ReconciliationReason::Incompatible);
         if !readers.iter().any(|&reader| lineage.is_compatible(&lineage.path(reader, release))) {
             return Ok(Err(verdict));
         }
@@ -173,7 +173,7 @@ impl<I: Interpreter> Judge<'_, I> {
     ) -> Result<Result<CanonicalRequest, Verdict>, I::Failure> {
         let path = self.lineage.path(from, to);
         if !self.lineage.is_compatible(&path) {
-            return Ok(Err(Verdict::NeedsReconciliation(Doubt::Incompatible)));
+            return Ok(Err(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
         }
         for step in path {
             request = match self.interpreter.step(step, &request)? {
@@ -204,15 +204,15 @@ impl Verdict {
         Err(match self {
             Self::Same => return Ok(()),
             Self::KeyReused(Difference::Digest) => reused("the digests differ"),
-            Self::KeyReused(Difference::Vouched) => reused("an operator compared them"),
+            Self::KeyReused(Difference::Overridden) => reused("an operator compared them"),
             Self::KeyReused(Difference::NoEquivalent(fault)) => {
                 reused(&format!("this one has no equivalent in the record's release ({fault})")).at(fault.pointer)
             }
-            Self::NeedsReconciliation(doubt) => {
+            Self::NeedsReconciliation(reason) => {
                 let detail = format!(
-                    "This key has a record, but {doubt}. Do not use a new key; ask the operator to resolve it."
+                    "This key has a record, but {reason}. Do not use a new key; ask the operator to resolve it."
                 );
-                let pointer = if let Doubt::Uncovered(input) = doubt { input } else { String::new() };
+                let pointer = if let ReconciliationReason::Uncovered(input) = reason { input } else { String::new() };
                 Problem::new(Code::NeedsReconciliation, detail).at(pointer)
             }
             Self::Unreadable(problem) => {

@@ -1,6 +1,6 @@
 //! The tree of one operation's releases.
 
-use canonhost_mapping::{Direction, Entry, Operation, Pointer};
+use canonhost_mapping::{Direction, Entry, Pointer, Transform};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -145,7 +145,7 @@ impl Lineage {
             if let Entry::Added { at, legacy_default: Some(value) }
             | Entry::Removed { at, legacy_default: Some(value) } = entry
             {
-                let undo = |pointer, earlier: &&Entry| Operation::new(earlier, Direction::Down).follow(pointer);
+                let undo = |pointer, earlier: &&Entry| Transform::new(earlier, Direction::Down).follow(pointer);
                 defaults.extend([(at.clone(), value), (entries[..index].iter().rev().fold(at.clone(), undo), value)]);
             }
         }

@@ -21,5 +21,5 @@ pub use interpreter::{CanonicalRequest, Interpreter, LegacyInput};
 pub use lineage::{Lineage, Link, NewKeys, Node, ReleaseId, State, Step};
 pub use outcome::Outcome;
 pub use problem::{Code, Problem};
-pub use record::{Pin, Progress, Record, Vouch};
+pub use record::{OperatorOverride, Pin, Progress, Record};
 pub use route::Route;

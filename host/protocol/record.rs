@@ -16,7 +16,7 @@ pub struct Record {
     pub request_hash: Option<Digest>,
     /// The id of the key that sealed this record's hashes.
     pub hash_key: Option<String>,
-    pub vouches: Vec<Vouch>,
+    pub overrides: Vec<OperatorOverride>,
     pub imported: bool,
     pub created_at_ms: i64,
     /// Absent until the record is settled.
@@ -46,7 +46,8 @@ pub struct Pin {
 
 /// An operator's word on one request, where the host could not compare it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Vouch {
+#[serde(rename = "Vouch")]
+pub struct OperatorOverride {
     pub release: Version,
     pub digest: Digest,
     pub same: bool,

@@ -1,4 +1,4 @@
-//! A release apart from its files: the part that never changes, and the terms that a revision may.
+//! A release apart from its files: the part that never changes, and the settings that a revision may.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,7 +18,8 @@ use crate::sandbox::PluginId;
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     pub definition: Definition,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub settings: RevisionSettings,
     #[serde(default)]
     pub cases: Vec<Case>,
 }
@@ -88,10 +89,10 @@ pub struct Response {
 
 /// What a revision may change. No fingerprint depends on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Terms {
+#[serde(deny_unknown_fields, rename = "Terms")]
+pub struct RevisionSettings {
     pub effect: Option<Effect>,
-    #[serde(with = "humantime_serde", default = "Terms::default_retention")]
+    #[serde(with = "humantime_serde", default = "RevisionSettings::default_retention")]
     #[schemars(with = "String")]
     pub retention: Duration,
     pub new_keys: Option<NewKeys>,
@@ -147,7 +148,7 @@ impl std::fmt::Display for Definition {
     }
 }
 
-impl Terms {
+impl RevisionSettings {
     pub fn default_retention() -> Duration {
         Duration::from_secs(30 * 24 * 60 * 60)
     }
@@ -158,7 +159,8 @@ impl Terms {
 
     /// Whether the two differ in no more than the layout and comments of their SQL.
     pub fn is_equivalent(&self, other: &Self) -> bool {
-        let essence = |terms: &Self| Self { effect: terms.effect.as_ref().map(Effect::essence), ..terms.clone() };
-        essence(self) == essence(other)
+        let normalized =
+            |settings: &Self| Self { effect: settings.effect.as_ref().map(Effect::normalized), ..settings.clone() };
+        normalized(self) == normalized(other)
     }
 }

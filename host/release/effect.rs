@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::protocol::Outcome;
-use crate::store::{Dialect, statements};
+use crate::sql::Dialect;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -65,10 +65,14 @@ pub struct HttpEffect {
 }
 
 impl Effect {
-    pub(super) fn essence(&self) -> Self {
+    pub(super) fn normalized(&self) -> Self {
         let Self::Sql(sql) = self else { return self.clone() };
-        let essence = |dialect| sql.text(dialect).map(|text| statements::essence(text, dialect));
-        Self::Sql(SqlEffect { sqlite: essence(Dialect::Sqlite), postgres: essence(Dialect::Postgres), ..sql.clone() })
+        let normalized = |dialect| sql.text(dialect).map(|text| crate::sql::normalized(text, dialect));
+        Self::Sql(SqlEffect {
+            sqlite: normalized(Dialect::Sqlite),
+            postgres: normalized(Dialect::Postgres),
+            ..sql.clone()
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::schema::RequestSchema;
 use super::{Definition, PluginError, Relation};
-use crate::sandbox::{Mappings, Plugin, Role};
+use crate::sandbox::{Mappings, Plugin, PluginKind};
 
 /// A plugin, and what its `configure` returned at publish.
 #[derive(Clone)]
@@ -38,8 +38,8 @@ impl Release {
         canonicalizer: Configured,
         adapter: Option<Configured>,
     ) -> Self {
-        let declared = adapter.as_ref().and_then(|adapter| match &adapter.plugin.role {
-            Role::Adapter(crate::sandbox::Adapter { mappings: Mappings::Declared(entries), .. }) => Some(entries),
+        let declared = adapter.as_ref().and_then(|adapter| match &adapter.plugin.kind {
+            PluginKind::Adapter(crate::sandbox::Adapter { mappings: Mappings::Declared(entries), .. }) => Some(entries),
             _ => None,
         });
         let entries: Option<Arc<[Entry]>> = match definition.adapter.as_ref().map(|adapter| &adapter.relation) {

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    Adaptation, Definition, Draft, Effect, HttpEffect, Rejection, Relation, Response, SqlEffect, Terms, nearest,
+    Adaptation, Definition, Draft, Effect, HttpEffect, Rejection, Relation, Response, RevisionSettings, SqlEffect,
+    nearest,
 };
 use crate::files::{FileError, read_json, read_text};
 use crate::protocol::{Algorithm, NewKeys, Route};
@@ -44,7 +45,7 @@ pub struct Manifest {
     #[serde(default)]
     canonicalizer_options: Map<String, Value>,
     /// How long a record replays, such as "30d".
-    #[serde(with = "humantime_serde", default = "Terms::default_retention")]
+    #[serde(with = "humantime_serde", default = "RevisionSettings::default_retention")]
     #[schemars(with = "String")]
     retention: Duration,
     /// Names for inputs that differ between honest retries.
@@ -129,7 +130,7 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
         adapter,
         response: manifest.response,
     };
-    Ok(Draft { definition, terms: Terms { effect, retention: manifest.retention, new_keys }, cases })
+    Ok(Draft { definition, settings: RevisionSettings { effect, retention: manifest.retention, new_keys }, cases })
 }
 
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".

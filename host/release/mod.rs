@@ -3,22 +3,24 @@
 pub mod check;
 mod definition;
 mod effect;
+mod endpoint;
 mod loaded;
 pub mod manifest;
 pub mod openapi;
 mod operation;
 pub mod project;
+mod raw_request;
 mod reading;
 pub mod schema;
-mod sent;
 mod translation;
 
-pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, Terms};
+pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, RevisionSettings};
 pub use effect::{Effect, HttpEffect, Rejection, SqlEffect};
+pub use endpoint::Endpoint;
 pub use loaded::{Configured, Release};
 pub use operation::{Listed, Operation, Reading};
+pub use raw_request::{RawBody, RawRequest};
 pub use reading::{PluginError, Unread};
-pub use sent::{Sent, SentBody};
 pub use translation::Crossing;
 
 /// The known name that is closest to a mistyped one.

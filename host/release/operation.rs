@@ -5,7 +5,7 @@ use std::sync::Arc;
 use canonhost_mapping::Fault;
 use semver::Version;
 
-use super::{PluginError, Release, Sent, Terms};
+use super::{PluginError, RawRequest, Release, RevisionSettings};
 use crate::protocol::{CanonicalRequest, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step};
 use crate::sandbox::Meter;
 
@@ -13,7 +13,7 @@ use crate::sandbox::Meter;
 #[derive(Clone)]
 pub struct Listed {
     pub release: Arc<Release>,
-    pub terms: Arc<Terms>,
+    pub settings: Arc<RevisionSettings>,
     pub revision: i64,
     pub state: State,
     pub first_activated: Option<i64>,
@@ -21,8 +21,8 @@ pub struct Listed {
 
 impl Listed {
     /// As it stands when it is first published.
-    pub fn published(release: Arc<Release>, terms: Terms) -> Self {
-        Self { release, terms: Arc::new(terms), revision: 1, state: State::Published, first_activated: None }
+    pub fn published(release: Arc<Release>, settings: RevisionSettings) -> Self {
+        Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None }
     }
 }
 
@@ -43,7 +43,7 @@ impl Operation {
             let parent = definition.adapter.as_ref().and_then(|adapter| position(&adapter.from));
             let new_keys = match definition.is_within_major() {
                 true => NewKeys::UpgradeOrKeep,
-                false => listed.terms.new_keys.unwrap_or(NewKeys::Upgrade),
+                false => listed.settings.new_keys.unwrap_or(NewKeys::Upgrade),
             };
             let is_new = |version| parent.is_some_and(|parent| releases[parent].release.response_version != version);
             let response = definition.response.as_ref().filter(|response| is_new(response.version));
@@ -78,7 +78,7 @@ impl Operation {
 /// Interprets one request with an operation's schemas and plugins.
 pub struct Reading<'a> {
     pub operation: &'a Operation,
-    pub sent: &'a Sent,
+    pub sent: &'a RawRequest,
     pub max_depth: usize,
     pub meter: Meter,
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use canonhost_mapping::{Fault, Segment, json, media};
 use serde_json::Value;
 
-use super::sent::Pairs;
-use super::{Release, Sent, SentBody};
+use super::raw_request::Pairs;
+use super::{RawBody, RawRequest, Release};
 use crate::protocol::{CanonicalRequest, Code, LegacyInput, Problem};
-use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, Refusal, Request, Role};
+use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
 
 /// No verdict on the request could be reached.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -59,10 +59,10 @@ macro_rules! accept {
 }
 
 impl Release {
-    pub fn read(&self, meter: &mut Meter, sent: &Sent, max_depth: usize) -> Read {
+    pub fn read(&self, meter: &mut Meter, sent: &RawRequest, max_depth: usize) -> Read {
         let bytes = match &sent.body {
-            SentBody::Whole(bytes) => bytes,
-            SentBody::Refused { problem, .. } => return Ok(Err(Unread::Refused(problem.clone()))),
+            RawBody::Whole(bytes) => bytes,
+            RawBody::Refused { problem, .. } => return Ok(Err(Unread::Refused(problem.clone()))),
         };
         let parameters = accept!(sent.parameters(&self.definition));
         self.read_parts(meter, parameters, &sent.media_type, bytes, max_depth)
@@ -151,7 +151,7 @@ impl Release {
             }
         }
         let plugin = &self.canonicalizer.plugin;
-        let Role::Canonicalizer(canonicalizer) = &plugin.role else {
+        let PluginKind::Canonicalizer(canonicalizer) = &plugin.kind else {
             return Err(self.misbehaved("is no canonicalizer"));
         };
         let request = Request { body, headers, path, query };

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{PluginError, Release, Unread};
 use crate::protocol::{CanonicalRequest, Problem};
-use crate::sandbox::{Meter, Role};
+use crate::sandbox::{Meter, PluginKind};
 
 pub enum Crossing {
     Equivalent(CanonicalRequest),
@@ -91,7 +91,8 @@ impl Release {
         direction: Direction,
         request: &CanonicalRequest,
     ) -> Result<Result<String, Fault>, PluginError> {
-        let Some((configured, Role::Adapter(adapter))) = self.adapter.as_ref().map(|it| (it, &it.plugin.role)) else {
+        let Some((configured, PluginKind::Adapter(adapter))) = self.adapter.as_ref().map(|it| (it, &it.plugin.kind))
+        else {
             return Err(PluginError::Schema(format!("{} has no adapter", self.definition)));
         };
         (adapter.translate(meter, &configured.configuration, direction, &request.text))

@@ -7,7 +7,7 @@ use wasmtime::component::InstancePre;
 pub use self::bindings::exports::canonhost::plugin::adaptation::Setup as AdapterSetup;
 use self::bindings::exports::canonhost::plugin::adaptation::{self as wit, Guest};
 use super::call::{Runtime, Usage};
-use super::{CallError, LoadError, Meter, Role, wrong_world};
+use super::{CallError, LoadError, Meter, PluginKind, wrong_world};
 
 mod bindings {
     wasmtime::component::bindgen!({ world: "adapter", path: "wit" });
@@ -25,7 +25,7 @@ pub struct Adapter {
 }
 
 impl Adapter {
-    pub(super) fn describe(runtime: Runtime, instance: InstancePre<Usage>) -> Result<(String, Role), LoadError> {
+    pub(super) fn describe(runtime: Runtime, instance: InstancePre<Usage>) -> Result<(String, PluginKind), LoadError> {
         let component = bindings::AdapterPre::new(instance).map_err(wrong_world)?;
         let mut this = Self { runtime, component, mappings: Mappings::FromRelease };
         let description = this.call(&mut Meter::default(), 0, |guest, store| guest.call_describe(store))?;
@@ -40,7 +40,7 @@ impl Adapter {
             )),
         }
         .map_err(LoadError::Description)?;
-        Ok((id, Role::Adapter(this)))
+        Ok((id, PluginKind::Adapter(this)))
     }
 
     pub fn configure(&self, setup: &AdapterSetup) -> Result<Result<Vec<u8>, String>, CallError> {

@@ -10,7 +10,7 @@ const BASE_FUEL: u64 = 2_000_000_000;
 const FUEL_PER_INPUT_BYTE: u64 = 20_000;
 
 /// About a millisecond.
-const HURRIED_FUEL: u64 = 4_000_000;
+const INLINE_FUEL: u64 = 4_000_000;
 
 const MAX_RESULT_BYTES: usize = 64 << 20;
 
@@ -22,9 +22,9 @@ const PAGE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {
-    /// Only under [`Meter::hurried`]. Calls have no effects, so the work can simply start again elsewhere.
+    /// Only under [`Meter::inline`]. Calls have no effects, so the work can simply start again elsewhere.
     #[error("it needs longer than a request thread can spare")]
-    NeedsPatience,
+    InlineFuelExhausted,
     #[error("every plugin instance is in use")]
     Busy,
     #[error("{0}")]
@@ -34,15 +34,15 @@ pub enum CallError {
 /// Counts what a series of calls used.
 #[derive(Debug, Default)]
 pub struct Meter {
-    hurried: bool,
+    inline: bool,
     pub fuel: u64,
     pub peak_memory_bytes: usize,
 }
 
 impl Meter {
     /// For a thread that other requests are waiting on.
-    pub fn hurried() -> Self {
-        Self { hurried: true, ..Self::default() }
+    pub fn inline() -> Self {
+        Self { inline: true, ..Self::default() }
     }
 }
 
@@ -59,8 +59,8 @@ impl Runtime {
         input_bytes: usize,
         call: impl FnOnce(&mut Store<Usage>) -> wasmtime::Result<T>,
     ) -> Result<T, CallError> {
-        let fuel = match meter.hurried {
-            true => HURRIED_FUEL.saturating_sub(meter.fuel),
+        let fuel = match meter.inline {
+            true => INLINE_FUEL.saturating_sub(meter.fuel),
             false => BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
         };
         let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, last_words: Vec::new() };
@@ -71,7 +71,7 @@ impl Runtime {
         meter.fuel += fuel - store.get_fuel().unwrap_or(0);
         meter.peak_memory_bytes = meter.peak_memory_bytes.max(store.data().memory_bytes);
         let result = result.map_err(|error| match error.downcast_ref() {
-            Some(Trap::OutOfFuel) if meter.hurried => CallError::NeedsPatience,
+            Some(Trap::OutOfFuel) if meter.inline => CallError::InlineFuelExhausted,
             Some(Trap::OutOfFuel) => CallError::Failed("it ran out of fuel, so it may be looping".into()),
             _ if error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
             // The cause first, and then the plugin's backtrace.

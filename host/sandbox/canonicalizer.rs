@@ -8,7 +8,7 @@ pub use self::bindings::exports::canonhost::plugin::canonicalization::{
     Body, Canonical, Payload, Refusal, Request, Setup,
 };
 use super::call::{Runtime, Usage};
-use super::{CallError, LoadError, Meter, Role, wrong_world};
+use super::{CallError, LoadError, Meter, PluginKind, wrong_world};
 
 mod bindings {
     wasmtime::component::bindgen!({ world: "canonicalizer", path: "wit" });
@@ -20,10 +20,10 @@ pub struct Canonicalizer {
 }
 
 impl Canonicalizer {
-    pub(super) fn describe(runtime: Runtime, instance: InstancePre<Usage>) -> Result<(String, Role), LoadError> {
+    pub(super) fn describe(runtime: Runtime, instance: InstancePre<Usage>) -> Result<(String, PluginKind), LoadError> {
         let this = Self { runtime, component: bindings::CanonicalizerPre::new(instance).map_err(wrong_world)? };
         let description = this.call(&mut Meter::default(), 0, |guest, store| guest.call_describe(store))?;
-        Ok((format!("{}@{}", description.name, description.version), Role::Canonicalizer(this)))
+        Ok((format!("{}@{}", description.name, description.version), PluginKind::Canonicalizer(this)))
     }
 
     pub fn configure(&self, setup: &Setup) -> Result<Result<Vec<u8>, String>, CallError> {

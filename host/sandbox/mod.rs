@@ -93,15 +93,15 @@ impl From<PluginId> for String {
 pub struct Plugin {
     pub id: PluginId,
     pub sha256: Digest,
-    pub role: Role,
+    pub kind: PluginKind,
 }
 
-pub enum Role {
+pub enum PluginKind {
     Canonicalizer(Canonicalizer),
     Adapter(Adapter),
 }
 
-impl Role {
+impl PluginKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Canonicalizer(_) => "canonicalizer",
@@ -170,12 +170,12 @@ impl Sandbox {
         let instance = Linker::new(engine).instantiate_pre(component).map_err(wrong_world)?;
         let exports: Vec<_> = shape.exports(engine).map(|(name, _)| name).collect();
         let has = |interface: &str| exports.iter().any(|name| name.starts_with(interface));
-        let (id, role) = match (has("canonhost:plugin/canonicalization@"), has("canonhost:plugin/adaptation@")) {
+        let (id, kind) = match (has("canonhost:plugin/canonicalization@"), has("canonhost:plugin/adaptation@")) {
             (true, false) => Canonicalizer::describe(self.runtime.clone(), instance)?,
             (false, true) => Adapter::describe(self.runtime.clone(), instance)?,
             _ => return Err(LoadError::WrongWorld(format!("it exports [{}]", exports.join(", ")))),
         };
-        let plugin = Arc::new(Plugin { id: id.try_into().map_err(LoadError::Description)?, sha256, role });
+        let plugin = Arc::new(Plugin { id: id.try_into().map_err(LoadError::Description)?, sha256, kind });
         self.loaded.lock().insert(plugin.sha256.clone(), Arc::downgrade(&plugin));
         Ok(plugin)
     }

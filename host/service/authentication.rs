@@ -3,7 +3,7 @@
 use super::catalogue::Catalogue;
 use super::{Head, Service};
 use crate::protocol::{Code, Digest, Problem, Scope};
-use crate::store::{Role, Token};
+use crate::store::{Token, TokenRole};
 
 const SCOPE_HEADER: &str = "canonhost-scope";
 
@@ -48,10 +48,10 @@ impl Service {
             return Ok(known.clone());
         }
         let principal = match self.store.find_token(&hash).await? {
-            Some(Token { role: Role::Client, name, .. }) => {
+            Some(Token { role: TokenRole::Client, name, .. }) => {
                 Principal::Client(name.try_into().map_err(|_| invalid_token())?)
             }
-            Some(Token { role: Role::Delegate, .. }) => Principal::Delegate,
+            Some(Token { role: TokenRole::Delegate, .. }) => Principal::Delegate,
             _ => return Err(invalid_token()),
         };
         catalogue.tokens.write().insert(hash, principal.clone());
@@ -61,6 +61,6 @@ impl Service {
     /// A named admin token. These are never cached, so a revocation holds at once.
     pub async fn find_admin(&self, token: &str) -> Result<Token, Problem> {
         let found = self.store.find_token(&Digest::of(token)).await?;
-        found.filter(|token| matches!(token.role, Role::Admin | Role::ReadOnly)).ok_or_else(invalid_token)
+        found.filter(|token| matches!(token.role, TokenRole::Admin | TokenRole::ReadOnly)).ok_or_else(invalid_token)
     }
 }

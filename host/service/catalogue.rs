@@ -85,7 +85,7 @@ impl Catalogue {
 }
 
 pub fn program_of(listed: &Listed, dialect: Dialect) -> Option<Arc<Program>> {
-    match &listed.terms.effect {
+    match &listed.settings.effect {
         Some(Effect::Sql(sql)) => Program::new(sql, dialect),
         _ => None,
     }
@@ -122,8 +122,8 @@ impl Service {
                 Some((known, _)) => known.release.clone(),
                 None => Arc::new(self.load_release(&stored, releases).await?),
             };
-            let StoredListing { state, first_activated, revision, terms, .. } = stored;
-            let listed = Listed { release, terms: Arc::new(terms.0), revision, state: state.0, first_activated };
+            let StoredListing { state, first_activated, revision, settings, .. } = stored;
+            let listed = Listed { release, settings: Arc::new(settings.0), revision, state: state.0, first_activated };
             programs.push(match known {
                 Some((known, program)) if known.revision == revision => program.clone(),
                 _ => program_of(&listed, self.store.dialect),

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::catalogue::{Catalogue, Served};
 use super::{Head, Service};
-use crate::protocol::known_key::{self, Sequel, Verdict};
+use crate::protocol::known_key::{self, NextStep, Verdict};
 use crate::protocol::{Code, Digest, Outcome, Problem, Record, RecordKey, ReleaseId, new_key, representation};
-use crate::release::{Reading, Sent, SentBody};
+use crate::release::{RawBody, RawRequest, Reading};
 use crate::store::{Attempt, Attempted, Work};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -62,7 +62,7 @@ pub(super) struct Course<'a> {
     /// A release of the client's major.
     pub client: ReleaseId,
     pub key: RecordKey,
-    pub sent: Arc<Sent>,
+    pub sent: Arc<RawRequest>,
     pub request_hash: Digest,
 }
 
@@ -70,7 +70,7 @@ impl Service {
     pub async fn handle(
         self: &Arc<Self>,
         head: &Head<'_>,
-        body: &SentBody,
+        body: &RawBody,
         trace: &mut Trace,
     ) -> Result<Reply, Problem> {
         let deadline = Instant::now() + self.settings.duplicate_wait;
@@ -100,7 +100,7 @@ impl Service {
         self: &Arc<Self>,
         catalogue: &Catalogue,
         head: &Head<'_>,
-        body: &SentBody,
+        body: &RawBody,
         deadline: Instant,
         trace: &mut Trace,
     ) -> Result<Reply, Halt> {
@@ -195,8 +195,8 @@ impl Course<'_> {
         }
         let lineage = &self.served.operation.lineage;
         match known_key::follow(verdict, record, lineage, self.client)? {
-            Sequel::Replay(outcome) => Ok(Reply::Replayed(outcome)),
-            Sequel::AwaitProvider { release } => {
+            NextStep::Replay(outcome) => Ok(Reply::Replayed(outcome)),
+            NextStep::AwaitProvider { release } => {
                 Ok(Reply::Executed(self.render(release, self.service.resume_call(self.key.clone()).await?)?))
             }
         }

@@ -28,9 +28,9 @@ impl Course<'_> {
             digest: keyring.seal(Digest::of(&plan.request.text)),
             request_hash: keyring.seal(self.request_hash.clone()),
             hash_key: keyring.current_id().map(str::to_owned),
-            retention_ms: listed.terms.retention_ms(),
+            retention_ms: listed.settings.retention_ms(),
         };
-        let outcome = match (&listed.terms.effect, &self.served.programs[release]) {
+        let outcome = match (&listed.settings.effect, &self.served.programs[release]) {
             (_, Some(program)) => {
                 let volatile = serde_json::json!(plan.request.volatile).to_string();
                 self.attempt(Work::Sql { entry, program: program.clone(), request: plan.request.text, volatile })

@@ -1,7 +1,7 @@
 //! A request's line and headers, apart from any HTTP library.
 
 use crate::protocol::{Code, IdempotencyKey, Problem};
-use crate::release::{Definition, Sent, SentBody};
+use crate::release::{Definition, RawBody, RawRequest};
 
 pub struct Head<'a> {
     pub method: &'a str,
@@ -51,9 +51,9 @@ impl<'a> Head<'a> {
         IdempotencyKey::from_header(major.key_header_as_shown(), self.all(major.key_header()))
     }
 
-    pub fn sent(&self, major: &Definition, body: SentBody) -> Result<Sent, Problem> {
+    pub fn sent(&self, major: &Definition, body: RawBody) -> Result<RawRequest, Problem> {
         let declared = major.headers.iter().flat_map(|name| self.all(name).map(|value| (name.clone(), value.to_vec())));
-        Ok(Sent {
+        Ok(RawRequest {
             method: self.method.to_owned(),
             target: self.target.to_owned(),
             media_type: self.one("content-type", Code::MediaTypeUnsupported)?.unwrap_or_default().to_owned(),

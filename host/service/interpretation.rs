@@ -10,15 +10,15 @@ use super::Service;
 use super::catalogue::Served;
 use crate::protocol::{Code, Problem, RecordKey};
 use crate::queue::{FairQueue, Job, Staffing, Worker};
-use crate::release::{PluginError, Reading, Sent};
+use crate::release::{PluginError, RawRequest, Reading};
 use crate::sandbox::{CallError, Meter};
 
-const MAX_HURRIED_BODY_BYTES: usize = 8 << 10;
+const MAX_INLINE_BODY_BYTES: usize = 8 << 10;
 
 /// An operation that needs patience for a body this small is slow by nature.
 const SMALL_BODY_BYTES: usize = 1 << 10;
 /// Fuel does not count the time that a schema takes.
-const MAX_HURRIED_TIME: Duration = Duration::from_millis(50);
+const MAX_INLINE_TIME: Duration = Duration::from_millis(50);
 const SLOW_FOR: Duration = Duration::from_secs(1);
 
 /// Runs each task on a thread that may block.
@@ -62,17 +62,17 @@ impl Service {
         &self,
         served: &Served,
         key: &RecordKey,
-        sent: &Arc<Sent>,
+        sent: &Arc<RawRequest>,
         decide: impl Fn(&mut Reading<'_>) -> Result<T, PluginError> + Send + 'static,
     ) -> Result<T, Problem> {
         let (max_depth, started) = (usize::from(self.settings.max_depth), Instant::now());
         let is_slow = served.slow_until.lock().is_some_and(|until| started < until);
-        if !is_slow && sent.size_bytes() <= MAX_HURRIED_BODY_BYTES {
-            let mut reading = Reading { operation: &served.operation, sent, max_depth, meter: Meter::hurried() };
+        if !is_slow && sent.size_bytes() <= MAX_INLINE_BODY_BYTES {
+            let mut reading = Reading { operation: &served.operation, sent, max_depth, meter: Meter::inline() };
             let decision = decide(&mut reading);
             self.metrics.count_fuel(&key.operation, reading.meter.fuel);
-            let needs_patience = matches!(decision, Err(PluginError::Call(_, CallError::NeedsPatience)));
-            if (needs_patience && sent.size_bytes() <= SMALL_BODY_BYTES) || started.elapsed() > MAX_HURRIED_TIME {
+            let needs_patience = matches!(decision, Err(PluginError::Call(_, CallError::InlineFuelExhausted)));
+            if (needs_patience && sent.size_bytes() <= SMALL_BODY_BYTES) || started.elapsed() > MAX_INLINE_TIME {
                 *served.slow_until.lock() = Some(Instant::now() + SLOW_FOR);
             }
             if !needs_patience {

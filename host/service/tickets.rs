@@ -27,7 +27,7 @@ impl Course<'_> {
         let (secret, database_ms, read_at) =
             basis.as_deref().ok_or_else(|| Problem::unavailable("tickets need PostgreSQL"))?;
         let settings = &self.service.settings;
-        let terms = json!({
+        let settings = json!({
             "scope": self.key.scope,
             "operation": self.key.operation,
             "key": self.key.key,
@@ -47,7 +47,7 @@ impl Course<'_> {
         .to_string();
         // As `canonhost.open_ticket` checks it.
         let keyed = |bytes: &[u8]| Digest::of([secret, bytes].concat());
-        let signature = keyed(keyed(terms.as_bytes()).as_bytes());
+        let signature = keyed(keyed(settings.as_bytes()).as_bytes());
         let body = json!({
             "release": entry.pin.release,
             "request": plan.request.document,
@@ -56,6 +56,6 @@ impl Course<'_> {
             "key": self.key.key,
             "same_major": entry.pin.release.major == self.major(),
         });
-        Ok(Reply::Ticket { ticket: format!("{}.{signature}", hex::encode(terms)), body: body.to_string() })
+        Ok(Reply::Ticket { ticket: format!("{}.{signature}", hex::encode(settings)), body: body.to_string() })
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{FromRow, Json, Name, Row, Statement, damaged, from_columns, query};
 use super::{Audit, Result, Store};
 use crate::protocol::{Digest, State};
-use crate::release::{Definition, Listed, Terms};
+use crate::release::{Definition, Listed, RevisionSettings};
 use crate::sandbox::{Plugin, PluginId};
 
 const QUERIES: &str = include_str!("queries/catalogue.sql");
@@ -38,9 +38,9 @@ pub struct StoredListing {
     pub state: Name<State>,
     pub first_activated: Option<i64>,
     pub revision: i64,
-    pub terms: Json<Terms>,
+    pub settings: Json<RevisionSettings>,
 }
-from_columns!(StoredListing { operation, version, state, first_activated, revision, terms });
+from_columns!(StoredListing { operation, version, state, first_activated, revision, settings });
 
 pub struct StoredRelease {
     pub definition: Definition,
@@ -81,7 +81,7 @@ impl CatalogueChange {
             "add_plugin",
             id.name.as_str(),
             &id.version,
-            plugin.role.name(),
+            plugin.kind.name(),
             &plugin.sha256,
             size,
             component
@@ -104,7 +104,7 @@ impl CatalogueChange {
             ),
             revision => query!("set_revision", operation, version, revision),
         });
-        self.statements.push(query!("add_revision", operation, version, listed.revision, Json(&listed.terms)));
+        self.statements.push(query!("add_revision", operation, version, listed.revision, Json(&listed.settings)));
     }
 
     pub fn set_state(&mut self, operation: &str, version: &Version, state: State) {

@@ -14,7 +14,6 @@ mod postgres;
 mod records;
 mod sql;
 mod sqlite;
-pub mod statements;
 mod tokens;
 
 use std::collections::HashMap;
@@ -29,25 +28,11 @@ pub use self::calls::StoredCall;
 pub use self::catalogue::{CatalogueChange, PluginInfo, StoredListing};
 pub use self::import::{ImportRow, MAX_IMPORT_BATCH};
 pub use self::outbox::{DeadLetter, Delivery, Postponement, Subscriber};
-pub use self::records::{Doubt, Pinned, RecordFilter, RecordSummary};
+pub use self::records::{Pinned, Reconciliation, RecordFilter, RecordSummary};
 use self::sql::{Row, Statement};
-pub use self::tokens::{Role, Token};
+pub use self::tokens::{Token, TokenRole};
 use crate::protocol::{Problem, Record, RecordKey};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Sqlite,
-    Postgres,
-}
-
-impl Dialect {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sqlite => "sqlite",
-            Self::Postgres => "postgres",
-        }
-    }
-}
+pub use crate::sql::{self as statements, Dialect};
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "store")]

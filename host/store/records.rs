@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{FromRow, Json, Row, damaged, from_columns, query};
 use super::{Audit, Result, Store};
-use crate::protocol::{Outcome, Pin, Progress, Record, RecordKey, Scope, Vouch};
+use crate::protocol::{OperatorOverride, Outcome, Pin, Progress, Record, RecordKey, Scope};
 
 const QUERIES: &str = include_str!("queries/records.sql");
 
@@ -34,7 +34,7 @@ impl FromRow for Record {
             digest: row.take()?,
             request_hash: row.take()?,
             hash_key: row.take()?,
-            vouches: row.take::<Option<Json<_>>>()?.map(|Json(vouches)| vouches).unwrap_or_default(),
+            overrides: row.take::<Option<Json<_>>>()?.map(|Json(overrides)| overrides).unwrap_or_default(),
             imported: row.take()?,
             created_at_ms: row.take()?,
             expires_at_ms: row.take()?,
@@ -63,12 +63,13 @@ from_columns!(Pinned { records, last_expires_at_ms });
 
 /// A record that waits for an operator.
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Doubt {
+#[serde(rename = "Doubt")]
+pub struct Reconciliation {
     pub record: RecordKey,
     pub reason: String,
     pub raised_at_ms: i64,
 }
-from_columns!(Doubt { record, reason, raised_at_ms });
+from_columns!(Reconciliation { record, reason, raised_at_ms });
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RecordSummary {
@@ -127,7 +128,7 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn doubts(&self, most: i64) -> Result<Vec<Doubt>> {
+    pub async fn doubts(&self, most: i64) -> Result<Vec<Reconciliation>> {
         self.read(query!("doubts", most)).await
     }
 
@@ -141,8 +142,14 @@ impl Store {
         self.write([update.into_guard(), forget_doubt(key), audit.statement()]).await
     }
 
-    /// Says whether the record still had the vouches that `earlier` lists.
-    pub async fn vouch(&self, key: &RecordKey, earlier: &[Vouch], vouch: Vouch, audit: &Audit) -> Result<bool> {
+    /// Says whether the record still had the overrides that `earlier` lists.
+    pub async fn vouch(
+        &self,
+        key: &RecordKey,
+        earlier: &[OperatorOverride],
+        vouch: OperatorOverride,
+        audit: &Audit,
+    ) -> Result<bool> {
         let update = query!("vouch", key, Json(earlier), Json([earlier, &[vouch]].concat()));
         self.write([update.into_guard(), forget_doubt(key), audit.statement()]).await
     }

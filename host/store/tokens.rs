@@ -9,8 +9,8 @@ use crate::protocol::Digest;
 const QUERIES: &str = include_str!("queries/tokens.sql");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
+#[serde(rename = "Role", rename_all = "kebab-case")]
+pub enum TokenRole {
     /// Stands for one scope.
     Client,
     /// Names the scope on each request.
@@ -19,7 +19,7 @@ pub enum Role {
     ReadOnly,
 }
 
-impl Role {
+impl TokenRole {
     pub fn name(self) -> &'static str {
         match self {
             Self::Client => "client",
@@ -33,7 +33,7 @@ impl Role {
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Token {
     pub id: String,
-    pub role: Role,
+    pub role: TokenRole,
     /// A client's scope, or else who holds the token.
     pub name: String,
     pub created_at_ms: i64,
@@ -48,7 +48,7 @@ impl FromRow for Token {
 }
 
 impl Store {
-    pub async fn add_token(&self, id: &str, hash: &Digest, role: Role, name: &str, audit: &Audit) -> Result<()> {
+    pub async fn add_token(&self, id: &str, hash: &Digest, role: TokenRole, name: &str, audit: &Audit) -> Result<()> {
         self.write([query!("add", id, hash, Name(role), name), audit.statement()]).await.map(drop)
     }
 

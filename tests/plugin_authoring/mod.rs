@@ -1,7 +1,7 @@
 //! `plugin new`, `build`, `run` and `test`, the tutorial and the example plugins.
 
 mod examples;
+mod plugin_test;
 mod projects;
 mod scaffold;
-mod trying;
 mod workshop;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use canonhost_mapping::{Entry, Pointer, Retype};
 use semver::Version;
 
-use super::workbench::Workbench;
+use super::local_operation::LocalOperation;
 use crate::cli::output::say;
 use crate::protocol::NewKeys;
 use crate::release::check::coverage;
@@ -33,7 +33,7 @@ impl Diff {
                 (self.folder.join("../../.."), definition.operation, definition.version)
             }
         };
-        let operation = Workbench::open(&Project::read(&project)?, &name, &self.settings)?.operation;
+        let operation = LocalOperation::open(&Project::read(&project)?, &name, &self.settings)?.operation;
         let id = operation.lineage.find(&version).with_context(|| format!("the project has no {name} {version}"))?;
         let (release, node) = (&operation.releases[id].release, &operation.lineage[id]);
         let link =

@@ -5,8 +5,8 @@ pub mod check;
 pub mod diff;
 pub mod draft;
 mod init;
+mod local_operation;
+pub mod plugin_test;
 pub mod scaffold;
-pub mod trying;
-mod workbench;
 
 pub use self::init::init;

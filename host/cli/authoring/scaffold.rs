@@ -41,7 +41,7 @@ const VENDORED: [&[File]; 3] = [
         "lib.rs"),
     templates!("rust/mapping/" => "vendor/mapping/src/":
         "entry.rs", "json/decimal.rs", "json/mod.rs", "json/parse.rs", "json/write.rs", "lib.rs", "media.rs",
-        "operation.rs", "pointer.rs", "program.rs", "schema/mod.rs", "schema/place.rs"),
+        "pointer.rs", "program.rs", "schema/mod.rs", "schema/place.rs", "transform.rs"),
 ];
 
 /// The name is also a crate's, an npm package's and a Python project's.

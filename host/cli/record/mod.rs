@@ -12,8 +12,8 @@ use crate::files::read_text;
 use crate::service::admin::records::{RecordInfo, ShowRecord};
 use crate::service::admin::redact::Redact;
 use crate::service::admin::resolve::{Resolution, Resolve};
-use crate::service::admin::search::{ListDoubts, ListRecords, RecordPage};
-use crate::store::Doubt;
+use crate::service::admin::search::{ListReconciliations, ListRecords, RecordPage};
+use crate::store::Reconciliation;
 
 #[derive(clap::Subcommand)]
 pub enum RecordCommand {
@@ -26,7 +26,7 @@ pub enum RecordCommand {
     /// Import an earlier system's records from JSON Lines
     Import(import::Import),
     /// List the records that wait for an operator
-    Reconciliations(Listing<ListDoubts>),
+    Reconciliations(Listing<ListReconciliations>),
     /// Settle a record that needs reconciliation
     Resolve(Resolving),
     /// Erase outcomes and digests. A tombstone stays, so that a retry never executes
@@ -84,7 +84,7 @@ impl RecordCommand {
             Self::Explain(explaining) => explaining.run().await?,
             Self::Import(import) => import.run().await?,
             Self::Reconciliations(listing) => {
-                let row = |Doubt { record, reason, raised_at_ms }| {
+                let row = |Reconciliation { record, reason, raised_at_ms }| {
                     [
                         output::time(raised_at_ms),
                         record.scope.to_string(),

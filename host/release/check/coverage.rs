@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use canonhost_mapping::schema::{Kinds, NodeId, Place};
-use canonhost_mapping::{Operation, Pointer, Program, Segment};
+use canonhost_mapping::{Pointer, Program, Segment, Transform};
 use serde_json::Value;
 
 use super::constraints;
@@ -32,14 +32,14 @@ pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
     old.definition.volatile.values().for_each(|at| _ = shape.remove(at, false, |_| Ok(())));
 
     let program = Program::for_requests(entries, canonhost_mapping::Direction::Up, new.schema.graph());
-    for (entry, operation) in entries.iter().zip(program.operations()) {
+    for (entry, operation) in entries.iter().zip(program.transforms()) {
         let at = entry.pointers().first().map(|&at| at.clone()).unwrap_or_default();
         let applied = match operation {
-            Operation::Remove(at, default) => shape.remove(at, false, |removed| {
+            Transform::Remove(at, default) => shape.remove(at, false, |removed| {
                 findings.narrowing(at, "this field is removed");
                 check_removal(old.schema, &removed, at, default.as_ref().map(|(value,)| value))
             }),
-            Operation::Add(..) => shape.apply(operation),
+            Transform::Add(..) => shape.apply(operation),
             _ => shape.apply(operation).map(|()| findings.reinterpretation(&at, "this field is moved or rewritten")),
         };
         if let Err(reason) = applied {

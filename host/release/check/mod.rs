@@ -5,8 +5,8 @@ mod constraints;
 pub mod coverage;
 pub mod findings;
 mod rules;
+mod settings;
 mod shape;
-mod terms;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::rules::is_reserved_header;
 pub use self::trial::{CONCURRENT_CALLS, example};
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
-use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, Role, Setup};
+use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind, Setup};
 
 /// Every reason that was found, each with its cure.
 #[derive(Debug, Default, thiserror::Error)]
@@ -70,7 +70,7 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
     let operation = context.operations.get(name).cloned().unwrap_or_else(|| Operation::new(name, Vec::new()).into());
     let parent = draft.definition.adapter.as_ref().and_then(|adapter| operation.get(&adapter.from));
     let parent = parent.map(|listed| listed.release.as_ref());
-    terms::check(&draft.definition, &draft.terms, parent).unless_empty()?;
+    settings::check(&draft.definition, &draft.settings, parent).unless_empty()?;
 
     if let Some(existing) = operation.get(&draft.definition.version) {
         return revise(existing, draft);
@@ -79,11 +79,11 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
     let release = configure(draft.definition, parent, context)?;
     let mut unexercised = Vec::new();
     match parent.filter(|_| release.entries.is_some()) {
-        Some(parent) => unexercised = check_step(parent, &release, &draft.cases, draft.terms.new_keys.is_some())?,
+        Some(parent) => unexercised = check_step(parent, &release, &draft.cases, draft.settings.new_keys.is_some())?,
         None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
         None => unexercised.extend(trial::of_canonicalizer(&release)?),
     }
-    let listed = Listed::published(release.into(), draft.terms);
+    let listed = Listed::published(release.into(), draft.settings);
     Ok(Admitted { listed, change: Change::Published, unexercised })
 }
 
@@ -93,13 +93,13 @@ fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
         let cure = "only [effect], `retention` and `new_keys` may change, so make this a new version";
         return Err(format!("it is already published with a different `{}`; {cure}", changed.join("`, `")).into());
     }
-    if existing.terms.new_keys.is_some() && draft.terms.new_keys.is_none() {
+    if existing.settings.new_keys.is_some() && draft.settings.new_keys.is_none() {
         return Err("`new_keys` was stated, so a revision must state it too".to_owned().into());
     }
-    let (listed, change) = match existing.terms.is_equivalent(&draft.terms) {
+    let (listed, change) = match existing.settings.is_equivalent(&draft.settings) {
         true => (existing.clone(), Change::Unchanged),
         false => (
-            Listed { terms: Arc::new(draft.terms), revision: existing.revision + 1, ..existing.clone() },
+            Listed { settings: Arc::new(draft.settings), revision: existing.revision + 1, ..existing.clone() },
             Change::Revised,
         ),
     };
@@ -128,7 +128,7 @@ pub fn configure(
         Err(error) => Err(PluginError::Call(id.clone(), error).to_string()),
     };
 
-    let Role::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.role else {
+    let PluginKind::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.kind else {
         return Err(format!("`canonicalizer` names {}, which is an adapter", definition.canonicalizer).into());
     };
     let setup = Setup {
@@ -144,7 +144,7 @@ pub fn configure(
     if let (Some(Relation::Mapped { plugin, map, options }), Some(configured), Some(parent), Some(entries)) =
         (relation, &mut release.adapter, parent, &release.entries)
     {
-        let Role::Adapter(adapter) = &configured.plugin.role else {
+        let PluginKind::Adapter(adapter) = &configured.plugin.kind else {
             return Err(format!("[adapter] `plugin` names {plugin}, which is a canonicalizer").into());
         };
         if matches!(&adapter.mappings, Mappings::Declared(own) if !map.is_empty() && own != map) {

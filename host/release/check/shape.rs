@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use canonhost_mapping::schema::{Kinds, Place};
-use canonhost_mapping::{Operation, Pointer, Segment};
+use canonhost_mapping::{Pointer, Segment, Transform};
 use serde_json::Value;
 
 use crate::release::nearest;
@@ -159,17 +159,17 @@ impl<'s> Shape<'s> {
     }
 
     /// `Remove` is left to [`Shape::remove`], since its caller has more to check.
-    pub fn apply(&mut self, operation: &Operation) -> Applied {
+    pub fn apply(&mut self, operation: &Transform) -> Applied {
         match operation {
-            Operation::Add(at, default) => {
+            Transform::Add(at, default) => {
                 let Some((parents, name)) = at.field() else { return Ok(()) };
                 let legacy_default = default.clone().map(|(value,)| value);
                 let added =
                     Self { required: default.is_some(), ..Self::new(Kinds::ANY, Origin::Added { legacy_default }) };
                 self.visit(&parents.0, &mut |parent| parent.put(&[name], added.clone()))
             }
-            Operation::Remove(at, _) => self.remove(at, false, |_| Ok(())),
-            Operation::Move { from, to, droppable } => {
+            Transform::Remove(at, _) => self.remove(at, false, |_| Ok(())),
+            Transform::Move { from, to, droppable } => {
                 let droppable = if from.is_parameter() { 0 } else { *droppable };
                 let ((holders, from), (_, to)) = (from.split_at_holder(), to.split_at_holder());
                 let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
@@ -181,14 +181,14 @@ impl<'s> Shape<'s> {
                     parent.put(&to[shared..], taken)
                 })
             }
-            Operation::Custom { from, to } => {
+            Transform::Custom { from, to } => {
                 from.iter().try_for_each(|at| self.remove(at, true, |_| Ok(())))?;
                 to.iter().try_for_each(|at| {
                     let (holders, keys) = at.split_at_holder();
                     self.visit(&holders.0, &mut |holder| holder.put(&keys, Self::new(Kinds::ANY, Origin::Custom)))
                 })
             }
-            Operation::Wrap(at) | Operation::Unwrap(at) => self.visit(&at.0, &mut |shape| {
+            Transform::Wrap(at) | Transform::Unwrap(at) => self.visit(&at.0, &mut |shape| {
                 let list = Self {
                     required: shape.required,
                     converted: true,
@@ -200,7 +200,7 @@ impl<'s> Shape<'s> {
                 shape.children().elements = Some(Self { default: None, ..element }.into());
                 Ok(())
             }),
-            Operation::Replace(at, pairs) => self.visit(&at.0, &mut |shape| {
+            Transform::Replace(at, pairs) => self.visit(&at.0, &mut |shape| {
                 let cannot_have = |value: &Value| {
                     !shape.kinds.has(Kinds::of(value))
                         || shape.listed.as_ref().is_some_and(|listed| !listed.contains(value))
@@ -218,9 +218,9 @@ impl<'s> Shape<'s> {
                 };
                 Ok(())
             }),
-            Operation::Scale(at, _) => self.convert(at, Kinds::NUMBER, Kinds::NUMBER),
-            Operation::ToString(at) => self.convert(at, Kinds::NUMBER, Kinds::STRING),
-            Operation::ToNumber(at) => self.convert(at, Kinds::STRING, Kinds::NUMBER),
+            Transform::Scale(at, _) => self.convert(at, Kinds::NUMBER, Kinds::NUMBER),
+            Transform::ToString(at) => self.convert(at, Kinds::NUMBER, Kinds::STRING),
+            Transform::ToNumber(at) => self.convert(at, Kinds::STRING, Kinds::NUMBER),
         }
     }
 

@@ -129,7 +129,7 @@ impl Service {
                     change.add_plugin(plugin, component);
                     change.audit(&Audit::new(actor, "upload", &plugin.id));
                 }
-                let (id, role, sha256) = (plugin.id.clone(), plugin.role.name().into(), plugin.sha256.clone());
+                let (id, role, sha256) = (plugin.id.clone(), plugin.kind.name().into(), plugin.sha256.clone());
                 applied.plugins.push(AppliedPlugin { id, role, sha256, is_new });
             }
             applied.releases = self.admit_releases(&apply, &catalogue, plugins, &mut change, actor).await?;
@@ -207,7 +207,7 @@ impl Service {
     /// Whether the effect can run on this host and database.
     async fn check_effect(&self, listed: &Listed, mode: Mode) -> Result<Result<(), String>, Problem> {
         let (dialect, engine) = (self.store.dialect, self.store.dialect.name());
-        Ok(match (&listed.terms.effect, program_of(listed, dialect), mode) {
+        Ok(match (&listed.settings.effect, program_of(listed, dialect), mode) {
             (_, _, Mode::Offline { has_tables: false }) | (_, None, Mode::Offline { .. }) | (None, ..) => Ok(()),
             (_, Some(program), _) => {
                 self.store.prepare(program).await?.map_err(|reason| format!("[effect] `{engine}`: {reason}"))

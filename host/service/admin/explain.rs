@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::records::{RecordInfo, ShowRecord};
 use super::sample::SampleRequest;
 use super::{Access, Command};
-use crate::protocol::known_key::{self, Sequel};
+use crate::protocol::known_key::{self, NextStep};
 use crate::protocol::{
     CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step, new_key,
 };
@@ -109,8 +109,8 @@ fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, key
             "The request is the recorded one."
         };
         match known_key::follow(at_sight.map_or(judged, Ok)?, record.clone(), lineage, client)? {
-            Sequel::Replay(_) => Ok(("replayed", how.into())),
-            Sequel::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
+            NextStep::Replay(_) => Ok(("replayed", how.into())),
+            NextStep::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
         }
     };
     let (verdict, detail) = decide().unwrap_or_else(|problem| (problem.code.name(), problem.for_operator().detail));

@@ -69,7 +69,7 @@ async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Pro
         revision: listed.revision,
         route: definition.route.clone(),
         canonicalizer: definition.canonicalizer.clone(),
-        effect: match listed.terms.effect {
+        effect: match listed.settings.effect {
             Some(Effect::Sql(_)) => "sql",
             Some(Effect::Application) => "application",
             Some(Effect::Http(_)) => "http",
@@ -83,7 +83,7 @@ async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Pro
             Relation::Incompatible(reason) => Some(reason.clone()),
             Relation::Mapped { .. } => None,
         }),
-        new_keys: listed.terms.new_keys,
+        new_keys: listed.settings.new_keys,
         records: pinned.records,
         last_expires_at_ms: pinned.last_expires_at_ms,
     })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Access, Command};
-use crate::protocol::{Code, Digest, IdempotencyKey, Problem, Progress, Record, RecordKey, Scope, Vouch};
+use crate::protocol::{Code, Digest, IdempotencyKey, OperatorOverride, Problem, Progress, Record, RecordKey, Scope};
 use crate::service::Service;
 use crate::service::catalogue::Catalogue;
 
@@ -43,7 +43,8 @@ pub struct RecordInfo {
     pub hash_key: Option<String>,
     pub response_version: Option<u32>,
     pub imported: bool,
-    pub vouches: Vec<Vouch>,
+    #[serde(rename = "vouches")]
+    pub overrides: Vec<OperatorOverride>,
     pub created_at_ms: i64,
     pub expires_at_ms: Option<i64>,
     pub status: Option<u16>,
@@ -90,7 +91,7 @@ impl RecordInfo {
             digest: record.digest,
             hash_key: record.hash_key,
             imported: record.imported,
-            vouches: record.vouches,
+            overrides: record.overrides,
             created_at_ms: record.created_at_ms,
             expires_at_ms: record.expires_at_ms,
         }

@@ -10,8 +10,8 @@ use super::records::ShowRecord;
 use super::sample::SampleRequest;
 use super::{Access, Changed, Command};
 use crate::protocol::known_key::{self, Verdict};
-use crate::protocol::{Digest, Interpreter, Outcome, Problem, Progress, Record, RecordKey, Vouch};
-use crate::release::{Reading, Terms};
+use crate::protocol::{Digest, Interpreter, OperatorOverride, Outcome, Problem, Progress, Record, RecordKey};
+use crate::release::{Reading, RevisionSettings};
 use crate::service::catalogue::Catalogue;
 use crate::service::{Service, effects};
 use crate::store::Audit;
@@ -74,7 +74,7 @@ impl Command for Resolve {
                 let vouch = service.vouch_for(&catalogue, &key, &record, sample, same).await?;
                 let audit =
                     audit(format!("a request of {} is {}", vouch.release, if same { "the same" } else { "different" }));
-                service.store.vouch(&key, &record.vouches, vouch, &audit).await?
+                service.store.vouch(&key, &record.overrides, vouch, &audit).await?
             }
             Resolution::Outcome { status, headers, body } if is_ambiguous => {
                 if body.len() > service.settings.store.max_outcome_bytes {
@@ -86,8 +86,8 @@ impl Command for Resolve {
                     return Err(Problem::refused("the body is not JSON; correct it, or give a Content-Type"));
                 }
                 let listed = record.pin.as_ref().and_then(|pin| catalogue.listed(&key.operation, &pin.release).ok());
-                let retention_ms =
-                    listed.map_or(Terms::default_retention().as_millis() as i64, |it| it.terms.retention_ms());
+                let retention_ms = listed
+                    .map_or(RevisionSettings::default_retention().as_millis() as i64, |it| it.settings.retention_ms());
                 let (hash, audit) =
                     (record.request_hash.unwrap_or(Vec::new().into()), audit(format!("answered {status}")));
                 service.store.settle(&key, &hash, &outcome, retention_ms, Some(&audit)).await?
@@ -117,10 +117,10 @@ impl Service {
         record: &Record,
         sample: &SampleRequest,
         same: bool,
-    ) -> Result<Vouch, Problem> {
+    ) -> Result<OperatorOverride, Problem> {
         let operation = &catalogue.served(&key.operation)?.operation;
         let (sent, client) = sample.resolve(operation, Some(record))?;
-        let (record, keyring) = (Record { vouches: Vec::new(), ..record.clone() }, self.keyring.clone());
+        let (record, keyring) = (Record { overrides: Vec::new(), ..record.clone() }, self.keyring.clone());
         let vouch = move |mut reading: Reading<'_>| {
             let lineage = &reading.operation.lineage;
             let major = lineage[client].version.major;
@@ -135,7 +135,7 @@ impl Service {
             let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or(client);
             let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)??.text));
             let digest = digest.ok_or_else(|| Problem::refused("this host lacks the key to the record's hashes"))?;
-            Ok(Vouch { release: lineage[reader].version.clone(), digest, same })
+            Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })
         };
         self.with_reading(operation.clone(), sent, vouch).await?
     }

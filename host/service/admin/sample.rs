@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Code, Problem, Record, ReleaseId, new_key};
-use crate::release::{Operation, Reading, Sent, SentBody};
+use crate::release::{Operation, RawBody, RawRequest, Reading};
 use crate::sandbox::Meter;
 use crate::service::{Head, Service, blocking};
 
@@ -26,7 +26,11 @@ pub struct SampleRequest {
 
 impl SampleRequest {
     /// The request, and a release of its major.
-    pub(super) fn resolve(&self, operation: &Operation, record: Option<&Record>) -> Result<(Sent, ReleaseId), Problem> {
+    pub(super) fn resolve(
+        &self,
+        operation: &Operation,
+        record: Option<&Record>,
+    ) -> Result<(RawRequest, ReleaseId), Problem> {
         let lineage = &operation.lineage;
         let major = self.major.or(record.and_then(|record| Some(record.pin.as_ref()?.reader.major)));
         let candidates =
@@ -46,7 +50,7 @@ impl SampleRequest {
             return Err(Problem::refused(format!("give a path that matches {}", route.path())));
         }
         Ok((
-            head.sent(&operation.releases[client].release.definition, SentBody::Whole(self.body.clone().into()))?,
+            head.sent(&operation.releases[client].release.definition, RawBody::Whole(self.body.clone().into()))?,
             client,
         ))
     }
@@ -57,7 +61,7 @@ impl Service {
     pub async fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
         let operation = self.catalogue.load().route(head.method, head.path())?.operation.clone();
         let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
-        let sent = head.sent(&operation.releases[client].release.definition, SentBody::Whole(body))?;
+        let sent = head.sent(&operation.releases[client].release.definition, RawBody::Whole(body))?;
         let major = operation.lineage[client].version.major;
         let plan = move |mut reading: Reading<'_>| new_key::plan(&reading.operation.lineage, major, &mut reading);
         self.with_reading(operation, sent, plan).await??.map(drop)
@@ -66,7 +70,7 @@ impl Service {
     pub(super) async fn with_reading<T: Send + 'static>(
         &self,
         operation: Arc<Operation>,
-        sent: Sent,
+        sent: RawRequest,
         work: impl FnOnce(Reading<'_>) -> T + Send + 'static,
     ) -> Result<T, Problem> {
         if sent.size_bytes() > self.settings.max_body_bytes as usize {

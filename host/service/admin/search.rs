@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Command, page_size};
 use crate::protocol::{Problem, RecordKey};
 use crate::service::Service;
-use crate::store::{Doubt, RecordFilter, RecordSummary};
+use crate::store::{Reconciliation, RecordFilter, RecordSummary};
 
 /// List records, newest first.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -100,18 +100,18 @@ impl Command for ListRecords {
 
 /// List the records that wait for an operator, oldest first.
 #[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
-pub struct ListDoubts {
+pub struct ListReconciliations {
     /// At most this many, up to 1000 [default: 100]
     #[arg(long)]
     pub limit: Option<u16>,
 }
 
-impl Command for ListDoubts {
-    type Output = Vec<Doubt>;
+impl Command for ListReconciliations {
+    type Output = Vec<Reconciliation>;
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/records/reconciliations";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<Doubt>, Problem> {
+    async fn run(self, service: &Service, _: &str) -> Result<Vec<Reconciliation>, Problem> {
         let Self { limit } = self;
         Ok(service.store.doubts(page_size(limit)).await?)
     }

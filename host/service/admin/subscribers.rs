@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Changed, Command, Counted, page_size};
-use crate::delivery::{Endpoint, signature};
+use crate::delivery::signature;
 use crate::protocol::{Code, Problem};
+use crate::release::Endpoint;
 use crate::service::Service;
 use crate::store::{Audit, DeadLetter, Subscriber};
 

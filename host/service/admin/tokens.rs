@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Changed, Command};
 use crate::protocol::{Code, Digest, Problem, Scope};
 use crate::service::Service;
-use crate::store::{Audit, Role, Token};
+use crate::store::{Audit, Token, TokenRole};
 
 /// Create a token. It is shown this once, since only its hash is stored.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateToken {
-    pub role: Role,
+    pub role: TokenRole,
     /// A client's scope, or else who will hold the token.
     pub name: Scope,
 }

@@ -15,9 +15,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::key_set::KeySet;
-use crate::delivery::Endpoint;
 use crate::files::read_text;
 use crate::protocol::{Code, Problem, Scope};
+use crate::release::Endpoint;
 
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
 /// A withdrawn key is trusted no longer than this, even if the issuer cannot be reached.

@@ -5,15 +5,15 @@
 mod entry;
 pub mod json;
 pub mod media;
-mod operation;
 mod pointer;
 mod program;
 pub mod schema;
+mod transform;
 
 pub use entry::{Entry, EntryText, Retype};
-pub use operation::Operation;
 pub use pointer::{Pointer, Segment, escape};
 pub use program::{Direction, Program};
+pub use transform::Transform;
 
 /// What is wrong at one place in a document.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::operation::{Subject, in_parents};
 use crate::schema::Schema;
-use crate::{Entry, Fault, Operation, Pointer, json};
+use crate::transform::{Subject, in_parents};
+use crate::{Entry, Fault, Pointer, Transform, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -24,7 +24,7 @@ impl Direction {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Program(Vec<Operation>);
+pub struct Program(Vec<Transform>);
 
 impl Program {
     /// Translates requests into the release whose request schema is `target`.
@@ -38,17 +38,17 @@ impl Program {
     }
 
     fn new(entries: &[Entry], direction: Direction, is_kept: impl Fn(&Pointer) -> bool) -> Self {
-        let mut operations: Vec<_> = entries.iter().map(|entry| Operation::new(entry, direction)).collect();
+        let mut transforms: Vec<_> = entries.iter().map(|entry| Transform::new(entry, direction)).collect();
         if direction == Direction::Down {
-            operations.reverse();
+            transforms.reverse();
         }
-        for index in 0..operations.len() {
-            let (done, later) = operations.split_at_mut(index + 1);
-            if let Operation::Move { from, to, droppable } = &mut done[index] {
+        for index in 0..transforms.len() {
+            let (done, later) = transforms.split_at_mut(index + 1);
+            if let Transform::Move { from, to, droppable } = &mut done[index] {
                 // A parent must make way for a value that is moved into its place, whatever the target requires.
                 let makes_way = |parent: &Pointer| {
                     parent.starts_with(to)
-                        || later.iter().any(|it| matches!(it, Operation::Move { to, .. } if to == parent))
+                        || later.iter().any(|it| matches!(it, Transform::Move { to, .. } if to == parent))
                 };
                 let parents =
                     (from.split_at_holder().0.0.len() + 1..from.0.len()).rev().map(|length| from.prefix(length));
@@ -56,10 +56,10 @@ impl Program {
                     parents.take_while(|parent| makes_way(parent) || !is_kept(&follow(later, parent.clone()))).count();
             }
         }
-        Self(operations)
+        Self(transforms)
     }
 
-    pub fn operations(&self) -> &[Operation] {
+    pub fn transforms(&self) -> &[Transform] {
         &self.0
     }
 
@@ -69,10 +69,10 @@ impl Program {
         document: &mut Value,
         mut custom: impl FnMut(&mut Value, &[Pointer]) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        for operation in &self.0 {
-            match operation {
-                Operation::Custom { from, .. } => custom(document, from)?,
-                _ => operation.apply(document, Subject::Request)?,
+        for transform in &self.0 {
+            match transform {
+                Transform::Custom { from, .. } => custom(document, from)?,
+                _ => transform.apply(document, Subject::Request)?,
             }
         }
         if let Value::Object(parts) = document {
@@ -83,11 +83,11 @@ impl Program {
 
     /// Renders an outcome, given as `{"body": …, "headers": {…}}`.
     pub fn render(&self, outcome: &mut Value) -> Result<(), Fault> {
-        self.0.iter().try_for_each(|operation| operation.apply(outcome, Subject::Response))
+        self.0.iter().try_for_each(|transform| transform.apply(outcome, Subject::Response))
     }
 
     pub fn has_custom(&self) -> bool {
-        self.0.iter().any(|operation| matches!(operation, Operation::Custom { .. }))
+        self.0.iter().any(|transform| matches!(transform, Transform::Custom { .. }))
     }
 
     /// What the declaration makes of a request, leaving out all that only a custom adapter can know.
@@ -102,8 +102,8 @@ impl Program {
             return json::difference(&predicted, actual);
         }
         let mut actual = actual.clone();
-        for (index, operation) in self.0.iter().enumerate() {
-            let Operation::Custom { from, to } = operation else { continue };
+        for (index, transform) in self.0.iter().enumerate() {
+            let Transform::Custom { from, to } = transform else { continue };
             let finally = |field: &Pointer| follow(&self.0[index + 1..], field.clone());
             for document in [&mut predicted, &mut actual] {
                 to.iter().for_each(|field| _ = erase(&finally(field), document));
@@ -115,8 +115,8 @@ impl Program {
     }
 }
 
-fn follow(operations: &[Operation], pointer: Pointer) -> Pointer {
-    operations.iter().fold(pointer, |pointer, operation| operation.follow(pointer))
+fn follow(transforms: &[Transform], pointer: Pointer) -> Pointer {
+    transforms.iter().fold(pointer, |pointer, transform| transform.follow(pointer))
 }
 
 fn is_empty_object(value: &Value) -> bool {

@@ -49,7 +49,7 @@ pub fn draft(parent: &Release, mut draft: Draft, context: &Context<'_>) -> anyho
         refusal = check::admit(draft.clone(), context).err();
         narrows = refusal.is_some();
         if narrows && is_major {
-            draft.terms.new_keys = Some(NewKeys::UpgradeOrKeep);
+            draft.settings.new_keys = Some(NewKeys::UpgradeOrKeep);
             refusal = check::admit(draft, context).err();
         }
     }

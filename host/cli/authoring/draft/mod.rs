@@ -13,7 +13,7 @@ use semver::Version;
 use serde_json::Value;
 use toml::Table;
 
-use super::workbench::Workbench;
+use super::local_operation::LocalOperation;
 use crate::cli::output::say;
 use crate::files;
 use crate::protocol::Route;
@@ -65,7 +65,7 @@ impl NewRelease {
         ensure!(!target.exists(), "{} exists already", target.display());
         fs::create_dir_all(&releases).with_context(|| releases.display().to_string())?;
         let project = Project::read(&self.folder)?;
-        let bench = Workbench::open(&project, name, &self.settings)?;
+        let bench = LocalOperation::open(&project, name, &self.settings)?;
         let mut earlier = bench.operation.releases.iter().map(|listed| &listed.release);
         let parent = earlier.rfind(|it| {
             self.from.as_ref().map_or(it.definition.version < *version, |from| it.definition.version == *from)

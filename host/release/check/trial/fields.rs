@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use canonhost_mapping::schema::Schema;
-use canonhost_mapping::{Operation, Pointer, Program, Segment};
+use canonhost_mapping::{Pointer, Program, Segment, Transform};
 
 /// Past this many, a definition that has been unfolded once is not unfolded again at its other uses.
 const MAX_REPEATED_FIELDS: usize = 2_000;
@@ -40,8 +40,8 @@ pub fn of(schema: &Schema) -> Vec<Pointer> {
 pub fn touches_custom(program: &Program, place: &str) -> bool {
     let Ok(mut place) = place.parse::<Pointer>() else { return true };
     let fits = |(field, place): (&Segment, &Segment)| *field == Segment::Each || field == place;
-    for operation in program.operations() {
-        if let Operation::Custom { from, to } = operation
+    for operation in program.transforms() {
+        if let Transform::Custom { from, to } = operation
             && from.iter().chain(to).any(|field| field.0.iter().zip(&place.0).all(fits))
         {
             return true;

@@ -80,7 +80,7 @@ impl Reader {
         if body.len() > self.service.settings.store.max_outcome_bytes {
             return Err("the body is over the host's limit for outcomes".into());
         }
-        let longest = operation.releases.iter().map(|listed| listed.terms.retention_ms()).max().unwrap_or_default();
+        let longest = operation.releases.iter().map(|listed| listed.settings.retention_ms()).max().unwrap_or_default();
         let keyring = &self.service.keyring;
         Ok(ImportRow {
             key: RecordKey { scope: line.scope, operation: operation.name.clone(), key: line.key },
@@ -91,7 +91,7 @@ impl Reader {
             digest: digest.map(|digest| keyring.seal(digest)),
             hash_key: keyring.current_id().map(str::to_owned),
             created_at_ms: (!line.created_at.is_null()).then(|| milliseconds(&line.created_at)).transpose()?,
-            retention_ms: listed.map_or(longest, |listed| listed.terms.retention_ms()),
+            retention_ms: listed.map_or(longest, |listed| listed.settings.retention_ms()),
         })
     }
 

@@ -8,7 +8,7 @@ use crate::pointer::{put, take};
 use crate::{Direction, Entry, Fault, Pointer, Retype};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Operation {
+pub enum Transform {
     /// The default is in a tuple so that `null` and "none" stay apart when stored.
     Add(Pointer, Option<(Value,)>),
     Remove(Pointer, Option<(Value,)>),
@@ -37,7 +37,7 @@ pub(crate) enum Subject {
     Response,
 }
 
-impl Operation {
+impl Transform {
     pub fn new(entry: &Entry, direction: Direction) -> Self {
         let upgrade = match entry.clone() {
             Entry::Added { at, legacy_default } => Self::Add(at, legacy_default.map(|value| (value,))),

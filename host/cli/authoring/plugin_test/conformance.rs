@@ -9,7 +9,7 @@ use super::body_alone;
 use crate::cli::output::say;
 use crate::protocol::{CanonicalRequest, Problem};
 use crate::release::Release;
-use crate::sandbox::{Adapter, Body, Mappings, Meter, Payload, Request, Role};
+use crate::sandbox::{Adapter, Body, Mappings, Meter, Payload, PluginKind, Request};
 
 /// The schemas and the map for a plugin that comes with none.
 const FIXTURES: &str = include_str!("fixtures.json");
@@ -53,20 +53,20 @@ impl Test {
         let mut bench = Bench::new(self.subject)?;
         let given = bench.given_drafts()?;
         let plugin = bench.plugin.clone();
-        say!("ok       imports nothing, and describes itself as the {} {}", plugin.role.name(), plugin.id);
+        say!("ok       imports nothing, and describes itself as the {} {}", plugin.kind.name(), plugin.id);
         let (mut tally, fixtures) = (Tally::default(), serde_json::from_str::<Value>(FIXTURES)?);
         let has_own_schema = given.is_some();
-        let drafts = match (given, &plugin.role) {
+        let drafts = match (given, &plugin.kind) {
             (Some(drafts), _) => drafts,
-            (None, Role::Canonicalizer(_)) => {
+            (None, PluginKind::Canonicalizer(_)) => {
                 let mut drafts = bench.canonicalizing(&fixtures["old"])?;
                 drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;
                 drafts
             }
-            (None, Role::Adapter(Adapter { mappings: Mappings::FromRelease, .. })) => {
+            (None, PluginKind::Adapter(Adapter { mappings: Mappings::FromRelease, .. })) => {
                 bench.adapting(&fixtures["old"], &fixtures["new"], &fixtures["map"])?
             }
-            (None, Role::Adapter(_)) => {
+            (None, PluginKind::Adapter(_)) => {
                 say!("skipped  the checks of a publish; give --schema OLD --schema NEW, or --release DIR");
                 return Ok(());
             }
@@ -97,7 +97,7 @@ fn check_publish(bench: &mut Bench, drafts: &Drafts, tally: &mut Tally) {
 
 /// Calls the plugin directly, since the host turns malformed JSON away before a plugin sees it.
 fn survives_malformed_bodies(release: &Release) -> anyhow::Result<()> {
-    let Role::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.role else { return Ok(()) };
+    let PluginKind::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.kind else { return Ok(()) };
     let media_type = release.media_type()?;
     for bytes in MALFORMED {
         let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });

@@ -9,18 +9,18 @@ use super::Definition;
 use crate::protocol::{Digest, Problem};
 
 #[derive(Debug, Clone)]
-pub struct Sent {
+pub struct RawRequest {
     pub method: String,
     /// The path and query, still encoded.
     pub target: String,
     pub media_type: String,
     /// Every value of each declared header, in order of name.
     pub headers: Vec<(String, Vec<u8>)>,
-    pub body: SentBody,
+    pub body: RawBody,
 }
 
 #[derive(Debug, Clone)]
-pub enum SentBody {
+pub enum RawBody {
     Whole(Bytes),
     /// It cannot be read, but it may still be the very body that a record was made from.
     Refused {
@@ -31,12 +31,12 @@ pub enum SentBody {
 
 pub type Pairs = Vec<(String, String)>;
 
-impl Sent {
+impl RawRequest {
     /// Recognizes the same bytes again. Records keep it, so its recipe never changes.
     pub fn hash(&self, major: u64) -> Digest {
         let body = match &self.body {
-            SentBody::Whole(bytes) => Cow::Owned(Digest::of(bytes)),
-            SentBody::Refused { hash, .. } => Cow::Borrowed(hash),
+            RawBody::Whole(bytes) => Cow::Owned(Digest::of(bytes)),
+            RawBody::Refused { hash, .. } => Cow::Borrowed(hash),
         };
         let major = major.to_be_bytes();
         let fixed =
@@ -47,8 +47,8 @@ impl Sent {
 
     pub fn size_bytes(&self) -> usize {
         match &self.body {
-            SentBody::Whole(bytes) => bytes.len(),
-            SentBody::Refused { .. } => 0,
+            RawBody::Whole(bytes) => bytes.len(),
+            RawBody::Refused { .. } => 0,
         }
     }
 

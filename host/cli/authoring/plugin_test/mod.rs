@@ -6,15 +6,15 @@ mod run;
 
 pub use self::conformance::Test;
 pub use self::run::Run;
-use crate::release::{Sent, SentBody};
+use crate::release::{RawBody, RawRequest};
 
 /// A request with no parameters.
-fn body_alone(media_type: &str, bytes: &[u8]) -> Sent {
-    Sent {
+fn body_alone(media_type: &str, bytes: &[u8]) -> RawRequest {
+    RawRequest {
         method: "POST".into(),
         target: String::new(),
         media_type: media_type.into(),
         headers: Vec::new(),
-        body: SentBody::Whole(bytes.to_vec().into()),
+        body: RawBody::Whole(bytes.to_vec().into()),
     }
 }

@@ -1,6 +1,19 @@
 //! Splits an effect's SQL into statements. It knows only quotes and comments, and leaves the rest to the database.
 
-use super::Dialect;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+impl Dialect {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::Postgres => "postgres",
+        }
+    }
+}
 
 /// These end or steer the transaction, or leave state on a connection that other requests will use.
 const FORBIDDEN: [&str; 18] = [
@@ -118,7 +131,7 @@ pub fn of_effect(sql: &str, dialect: Dialect) -> Result<Vec<Statement<'_>>, Stri
 }
 
 /// The same for any two texts that differ only in comments, in layout, or in the case of unquoted words.
-pub fn essence(sql: &str, dialect: Dialect) -> String {
+pub fn normalized(sql: &str, dialect: Dialect) -> String {
     let token = |(start, end)| match &sql[start..end] {
         quoted if quoted.contains(['\'', '"', '`', '[', '$']) => quoted.to_owned(),
         word => word.to_ascii_lowercase(),
@@ -128,7 +141,7 @@ pub fn essence(sql: &str, dialect: Dialect) -> String {
 }
 
 /// Checks the names of the columns that an effect's last statement returns.
-pub(super) fn check_outcome_columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+pub fn check_outcome_columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let mut names: Vec<_> = names.collect();
     names.sort_unstable();
     match names.as_slice() {

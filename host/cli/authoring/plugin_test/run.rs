@@ -74,7 +74,7 @@ impl Run {
                 &json!({ "plugin": plugin.id, "size_bytes": size_bytes, "load_ms": load_ms, "steps": reports }),
             );
         }
-        say!("{} {}: {} bytes, loaded in {load_ms} ms", plugin.role.name(), plugin.id, bench.size_bytes);
+        say!("{} {}: {} bytes, loaded in {load_ms} ms", plugin.kind.name(), plugin.id, bench.size_bytes);
         reports.iter().for_each(Report::print);
         Ok(())
     }

@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 use crate::files::{read_bytes, read_json};
 use crate::protocol::NewKeys;
 use crate::release::check::{self, Context};
-use crate::release::{Definition, Draft, Listed, Operation, Release, Terms, manifest};
-use crate::sandbox::{Plugin, PluginId, Role, Sandbox, Settings, stock};
+use crate::release::{Definition, Draft, Listed, Operation, Release, RevisionSettings, manifest};
+use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, Settings, stock};
 
 const STOCK_CANONICALIZER: &str = "json@1.0.0";
 
@@ -65,7 +65,7 @@ impl Bench {
     }
 
     pub fn is_adapter(&self) -> bool {
-        matches!(self.plugin.role, Role::Adapter(_))
+        matches!(self.plugin.kind, PluginKind::Adapter(_))
     }
 
     /// What the command line asks for. An adapter's schemas may also lie beside it, as `plugin new` leaves them.
@@ -99,7 +99,7 @@ impl Bench {
         let mapped = json!({ "plugin": self.plugin.id, "map": map, "options": options });
         let adapter = json!({ "from": "1.0.0", "relation": { "mapped": mapped } });
         let mut last = made_up("2.0.0", new, STOCK_CANONICALIZER, &adapter)?;
-        last.terms.new_keys = Some(NewKeys::UpgradeOrKeep);
+        last.settings.new_keys = Some(NewKeys::UpgradeOrKeep);
         Ok(Drafts { ancestors: vec![made_up("1.0.0", old, STOCK_CANONICALIZER, &Value::Null)?], last })
     }
 
@@ -160,7 +160,7 @@ impl Bench {
 
     /// Runs the checks of a publish on the last release.
     pub fn admit(&mut self, drafts: &Drafts) -> anyhow::Result<check::Admitted> {
-        let listed = |(release, draft): (_, &Draft)| Listed::published(release, draft.terms.clone());
+        let listed = |(release, draft): (_, &Draft)| Listed::published(release, draft.settings.clone());
         let published = self.configure(drafts)?.into_iter().zip(&drafts.ancestors).map(listed).collect();
         let operation = Operation::new(&drafts.last.definition.operation, published);
         let operations = BTreeMap::from([(operation.name.clone(), Arc::new(operation))]);
@@ -179,6 +179,6 @@ fn made_up(version: &str, schema: &Value, canonicalizer: &str, adapter: &Value) 
         "verify_only": true,
         "adapter": adapter,
     }))?;
-    let terms = Terms { effect: None, retention: Terms::default_retention(), new_keys: None };
-    Ok(Draft { definition, terms, cases: Vec::new() })
+    let settings = RevisionSettings { effect: None, retention: RevisionSettings::default_retention(), new_keys: None };
+    Ok(Draft { definition, settings, cases: Vec::new() })
 }

@@ -10,13 +10,13 @@ use crate::release::project::Project;
 use crate::release::{Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, Sandbox, Settings, stock};
 
-pub struct Workbench {
+pub struct LocalOperation {
     pub operation: Arc<Operation>,
     operations: BTreeMap<Arc<str>, Arc<Operation>>,
     plugins: BTreeMap<PluginId, Arc<Plugin>>,
 }
 
-impl Workbench {
+impl LocalOperation {
     pub fn open(project: &Project, name: &str, settings: &Settings) -> anyhow::Result<Self> {
         let sandbox = Sandbox::new(settings, check::CONCURRENT_CALLS)?;
         let stock = stock::COMPONENTS.into_iter().map(|bytes| ("a stock plugin".to_owned(), bytes));
@@ -33,7 +33,7 @@ impl Workbench {
             let parent = draft.definition.adapter.as_ref().and_then(|adapter| this.operation.get(&adapter.from));
             let release = check::configure(draft.definition.clone(), parent.map(|it| &*it.release), &this.context());
             let release = Arc::new(release.map_err(|refusal| anyhow!("{} is refused:{refusal}", draft.definition))?);
-            this.operation = Arc::new(this.operation.with(Listed::published(release, draft.terms.clone())));
+            this.operation = Arc::new(this.operation.with(Listed::published(release, draft.settings.clone())));
         }
         this.operations.insert(name.into(), this.operation.clone());
         Ok(this)

@@ -6,15 +6,15 @@ use canonhost_mapping::{Entry, media};
 
 use super::Refusal;
 use super::rules::is_reserved_header;
-use crate::delivery::Endpoint;
 use crate::protocol::{NewKeys, Outcome};
-use crate::release::{Definition, Effect, HttpEffect, Release, SqlEffect, Terms};
-use crate::store::{Dialect, statements};
+use crate::release::Endpoint;
+use crate::release::{Definition, Effect, HttpEffect, Release, RevisionSettings, SqlEffect};
+use crate::sql::Dialect;
 
 const RETENTIONS: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 86_400);
 
-pub fn check(definition: &Definition, terms: &Terms, parent: Option<&Release>) -> Refusal {
-    let mut reasons = match (&terms.effect, definition.verify_only) {
+pub fn check(definition: &Definition, settings: &RevisionSettings, parent: Option<&Release>) -> Refusal {
+    let mut reasons = match (&settings.effect, definition.verify_only) {
         (None, true) => Vec::new(),
         (None, false) => vec!["a release needs an [effect], unless it is `verify_only`".into()],
         (Some(_), true) => vec!["a `verify_only` release takes no [effect]".into()],
@@ -22,10 +22,10 @@ pub fn check(definition: &Definition, terms: &Terms, parent: Option<&Release>) -
         (Some(Effect::Http(http)), _) => http_reasons(http, definition),
         (Some(Effect::Application), _) => Vec::new(),
     };
-    if !RETENTIONS.contains(&terms.retention) {
+    if !RETENTIONS.contains(&settings.retention) {
         reasons.push("`retention` must be from 1 second to 100 years".into());
     }
-    match terms.new_keys {
+    match settings.new_keys {
         None | Some(NewKeys::UpgradeOrKeep) => {}
         Some(_) if definition.is_within_major() => {
             reasons
@@ -33,7 +33,7 @@ pub fn check(definition: &Definition, terms: &Terms, parent: Option<&Release>) -
         }
         Some(_) => {}
     }
-    let takes_older_clients = definition.adapter_plugin().is_some() && terms.new_keys != Some(NewKeys::Keep);
+    let takes_older_clients = definition.adapter_plugin().is_some() && settings.new_keys != Some(NewKeys::Keep);
     let is_new = |version| parent.is_some_and(|parent| parent.response_version != version);
     let response = definition.response.iter().filter(|response| takes_older_clients && is_new(response.version));
     for entry in response.flat_map(|response| &response.map) {
@@ -50,7 +50,7 @@ pub fn check(definition: &Definition, terms: &Terms, parent: Option<&Release>) -
 fn sql_reasons(sql: &SqlEffect) -> Vec<String> {
     let mut reasons = Vec::new();
     for dialect in [Dialect::Sqlite, Dialect::Postgres] {
-        let fault = sql.text(dialect).and_then(|text| statements::of_effect(text, dialect).err());
+        let fault = sql.text(dialect).and_then(|text| crate::sql::of_effect(text, dialect).err());
         reasons.extend(fault.map(|fault| format!("[effect] `{}`: {fault}", dialect.name())));
     }
     for (index, rejection) in sql.reject.iter().enumerate() {
