@@ -1,4 +1,4 @@
-//! Splits an effect's SQL into statements. It knows only quotes and comments, and leaves the rest to the database.
+//! Reads an effect's SQL as far as the host must. It knows only quotes and comments, and leaves the rest to the database.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -37,9 +37,15 @@ const FORBIDDEN: [&str; 18] = [
     "vacuum",
 ];
 
-pub struct Statement<'a> {
-    pub text: &'a str,
+/// A table's name follows these words.
+const BEFORE_TABLE: [&str; 6] = ["from", "into", "join", "only", "update", "using"];
+
+const OUTBOX: &str = "canonhost_outbox";
+
+pub struct Statement {
+    pub text: String,
     pub line: usize,
+    pub is_set_local: bool,
 }
 
 /// Where each token starts and ends, without white space and comments.
@@ -107,7 +113,7 @@ fn block_comment(text: &str, nests: bool) -> Option<usize> {
 }
 
 /// The statements of an effect, unless one of them could separate the effect from its record.
-pub fn of_effect(sql: &str, dialect: Dialect) -> Result<Vec<Statement<'_>>, String> {
+pub fn statements(sql: &str, dialect: Dialect) -> Result<Vec<Statement>, String> {
     let tokens = tokens(sql, dialect)?;
     let mut statements = Vec::new();
     for tokens in tokens.split(|&(start, end)| &sql[start..end] == ";") {
@@ -115,19 +121,57 @@ pub fn of_effect(sql: &str, dialect: Dialect) -> Result<Vec<Statement<'_>>, Stri
         let word =
             |index: usize| tokens.get(index).map(|&(start, end)| sql[start..end].to_lowercase()).unwrap_or_default();
         let line = line_of(sql, start);
-        let outlasts = word(0) == "set" && word(1) != "local" && word(1) != "constraints";
-        if FORBIDDEN.contains(&word(0).as_str()) || outlasts {
+        let is_set_local = word(0) == "set" && word(1) == "local";
+        let is_forbidden = match is_set_local {
+            true => ["session", "session_authorization", "transaction"].contains(&word(2).as_str()),
+            false => FORBIDDEN.contains(&word(0).as_str()) || (word(0) == "set" && word(1) != "constraints"),
+        };
+        if is_forbidden {
+            let words: Vec<_> = (0..if is_set_local { 3 } else { 1 }).map(word).collect();
             return Err(format!(
                 "line {line}: `{}` would end the record's transaction, steer it or outlast it; leave it out",
-                word(0)
+                words.join(" ")
             ));
         }
-        statements.push(Statement { text: &sql[start..end], line });
+        let mut text = sql[start..end].to_owned();
+        // On PostgreSQL the outbox is in the host's schema, which is not on an effect's search path.
+        for index in (1..tokens.len()).rev().filter(|_| dialect == Dialect::Postgres) {
+            if word(index).trim_matches('"') == OUTBOX && BEFORE_TABLE.contains(&word(index - 1).as_str()) {
+                text.insert_str(tokens[index].0 - start, "canonhost.");
+            }
+        }
+        statements.push(Statement { text, line, is_set_local });
     }
     if statements.is_empty() {
         return Err("there is no statement".into());
     }
     Ok(statements)
+}
+
+fn words(sql: &str, dialect: Dialect) -> Vec<&str> {
+    tokens(sql, dialect).unwrap_or_default().into_iter().map(|(start, end)| &sql[start..end]).collect()
+}
+
+/// Whether the text itself changes a setting, the role or the mode of a constraint.
+pub fn changes_settings(sql: &str, dialect: Dialect) -> bool {
+    let words = words(sql, dialect);
+    let starts_with_set = |statement: &[&str]| statement.first().is_some_and(|word| word.eq_ignore_ascii_case("set"));
+    words.split(|word| *word == ";").any(starts_with_set) || sql.to_ascii_lowercase().contains("set_config")
+}
+
+/// The names that the text may give to an error: those of its constraints, and its strings.
+pub fn error_names(sql: &str, dialect: Dialect) -> Vec<String> {
+    let words = words(sql, dialect);
+    let constraints = words.windows(2).filter(|pair| pair[0].eq_ignore_ascii_case("constraint"));
+    let constraints = constraints.map(|pair| pair[1].trim_matches(['"', '\'', '`', '[', ']']));
+    // Also the strings inside a quoted block of code.
+    let strings = words.iter().filter(|word| word.contains('\'')).flat_map(|word| word.split('\''));
+    constraints.chain(strings).filter(|name| is_one_word(name)).map(str::to_owned).collect()
+}
+
+/// Whether an error's name could be a constraint's or a column's, unlike most messages.
+pub fn is_one_word(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|character| character.is_alphanumeric() || "_.-".contains(character))
 }
 
 /// The same for any two texts that differ only in comments, in layout, or in the case of unquoted words.

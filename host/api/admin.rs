@@ -15,9 +15,8 @@ use crate::service::Service;
 use crate::service::admin::apply::{Apply, Upload};
 use crate::service::admin::import::ImportEvent;
 use crate::service::admin::{
-    Access, Command, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers, tokens,
+    Access, Command, TokenRole, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers, tokens,
 };
-use crate::store::TokenRole;
 
 /// The holder of the token that the host was started with, in the audit log.
 const ROOT: &str = "root";
@@ -85,7 +84,7 @@ impl Admin {
         if Digest::of(token).as_bytes().ct_eq(self.root_token.as_bytes()).into() {
             return Ok(ROOT.into());
         }
-        let holder = self.service.find_admin(token).await?;
+        let holder = self.service.admin.find_admin(token).await?;
         if access == Access::Change && holder.role != TokenRole::Admin {
             return Err(Problem::new(Code::Forbidden, "this token is read-only"));
         }
@@ -130,7 +129,7 @@ async fn run<C: Command>(request: HttpRequest, payload: web::Payload, admin: web
     let settings = &admin.service.settings;
     let limit = match C::ACCESS {
         Access::Change => 4 * settings.sandbox.max_component_bytes.max(16 << 20),
-        _ => 16 * settings.max_body_bytes.max(1 << 16) as usize,
+        _ => 16 * settings.max_body_bytes.max(1 << 16),
     };
     let command: C = match C::ACCESS {
         Access::Read => web::Query::<C>::from_query(request.query_string()).map_err(malformed)?.into_inner(),
@@ -141,7 +140,7 @@ async fn run<C: Command>(request: HttpRequest, payload: web::Payload, admin: web
 
 /// A command runs to its end even if its connection is reset.
 async fn finish(command: impl Command, admin: web::Data<Admin>, actor: String) -> Answer {
-    let running = actix_web::rt::spawn(async move { command.run(&admin.service, &actor).await });
+    let running = actix_web::rt::spawn(async move { command.run(&admin.service.admin, &actor).await });
     json(running.await.map_err(Problem::unavailable)??)
 }
 
@@ -161,11 +160,15 @@ struct ImportOptions {
 async fn import(request: HttpRequest, mut payload: web::Payload, admin: web::Data<Admin>) -> Answer {
     let actor = admin.authorize(&request, Access::Change).await?;
     let options = web::Query::<ImportOptions>::from_query(request.query_string()).map_err(malformed)?.into_inner();
-    let mut file = tempfile::tempfile().map_err(Problem::unavailable)?;
+    let no_room = |error| {
+        let folder = std::env::temp_dir();
+        Problem::unavailable(format!("the host cannot keep the file in its temporary folder {}: {error}", folder.display()))
+    };
+    let mut file = tempfile::tempfile().map_err(no_room)?;
     while let Some(chunk) = payload.next().await {
-        file.write_all(&chunk.map_err(malformed)?).map_err(Problem::unavailable)?;
+        file.write_all(&chunk.map_err(malformed)?).map_err(no_room)?;
     }
-    let events = admin.service.import(file, options.release, actor);
+    let events = admin.service.admin.import(file, options.release, actor);
     let lines = futures_util::stream::unfold(Some(events), async |events| {
         let mut events = events?;
         let is_last = |event: &ImportEvent| matches!(event, ImportEvent::Done(_) | ImportEvent::Failed(_));
@@ -179,7 +182,7 @@ async fn import(request: HttpRequest, mut payload: web::Payload, admin: web::Dat
 async fn metrics(request: HttpRequest, admin: web::Data<Admin>) -> Answer {
     admin.authorize(&request, Access::Read).await?;
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(HttpResponse::Ok().content_type(media_type).body(admin.service.scrape().await))
+    Ok(HttpResponse::Ok().content_type(media_type).body(admin.service.admin.scrape().await))
 }
 
 async fn describe(request: HttpRequest, admin: web::Data<Admin>) -> Answer {

@@ -17,7 +17,22 @@ pub const SMALL_BYTES: usize = 16 << 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A client that is still sending when the connection closes never sees the answer.
-const COURTESY: Duration = Duration::from_secs(1);
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+
+pub enum ReadError {
+    /// The body was too slow, or broke off.
+    Incomplete(Problem),
+    NoMemory,
+}
+
+/// A body whose bytes are unknown, and so are not those of any record.
+pub fn unreadable(problem: Problem) -> RawBody {
+    RawBody::Refused { hash: Vec::new().into(), problem }
+}
+
+fn incomplete(detail: String) -> ReadError {
+    ReadError::Incomplete(Problem::new(Code::RequestInvalid, detail))
+}
 
 pub struct Reader<'a> {
     payload: Payload,
@@ -46,25 +61,25 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
-        let broken = |error| Problem::new(Code::RequestInvalid, format!("Send the whole body again: {error}."));
+    async fn next(&mut self) -> Result<Option<Bytes>, ReadError> {
+        let broken = |error| incomplete(format!("Send the whole body again: {error}."));
         let chunk = self.payload.next().await.transpose().map_err(broken)?;
         self.read_bytes += chunk.as_ref().map_or(0, Bytes::len);
         self.is_finished = chunk.is_none();
         Ok(chunk)
     }
 
-    pub async fn read(&mut self) -> Result<RawBody, Problem> {
+    pub async fn read(&mut self) -> Result<RawBody, ReadError> {
         let slow = |_| {
-            Problem::new(Code::RequestInvalid, format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()))
+            incomplete(format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()))
         };
         match tokio::time::timeout(TIMEOUT, self.read_to_limit()).await.map_err(slow)?? {
             Some(whole) => Ok(RawBody::Whole(whole)),
-            None => Ok(self.skip(COURTESY).await),
+            None => Ok(self.skip(DISCARD_TIME).await),
         }
     }
 
-    async fn read_to_limit(&mut self) -> Result<Option<Bytes>, Problem> {
+    async fn read_to_limit(&mut self) -> Result<Option<Bytes>, ReadError> {
         if self.declared_bytes.is_some_and(|declared| declared > self.limit_bytes) {
             return Ok(None);
         }
@@ -77,7 +92,7 @@ impl<'a> Reader<'a> {
             }
             if self.read_bytes > SMALL_BYTES {
                 let permit = self.budget.try_acquire_many(chunk.len() as u32);
-                self.permits.push(permit.map_err(|_| Problem::unavailable("too many large bodies are in memory"))?);
+                self.permits.push(permit.map_err(|_| ReadError::NoMemory)?);
             }
             body.extend_from_slice(&chunk);
         }
@@ -86,7 +101,7 @@ impl<'a> Reader<'a> {
 
     /// Passes over a body for a moment, so that an early answer reaches its client.
     pub async fn discard(&mut self) {
-        self.skip(COURTESY).await;
+        self.skip(DISCARD_TIME).await;
     }
 
     /// Gives an oversized body its full time to arrive, unless it already has.
@@ -94,14 +109,14 @@ impl<'a> Reader<'a> {
         if self.is_finished { None } else { Some(self.skip(TIMEOUT).await) }
     }
 
-    async fn skip(&mut self, patience: Duration) -> RawBody {
+    async fn skip(&mut self, time_limit: Duration) -> RawBody {
         let hash_the_rest = async {
             while !self.is_finished && self.declared_bytes.unwrap_or(self.read_bytes) <= Settings::BODY_CEILING_BYTES {
                 let Ok(Some(chunk)) = self.next().await else { break };
                 self.hasher.update(&chunk);
             }
         };
-        _ = tokio::time::timeout(patience, hash_the_rest).await;
+        _ = tokio::time::timeout(time_limit, hash_the_rest).await;
         RawBody::Refused {
             // The hash of a part must not pass for that of a shorter body.
             hash: if self.is_finished { self.hasher.clone().into() } else { Vec::new().into() },

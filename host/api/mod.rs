@@ -25,24 +25,11 @@ use crate::service::{Head, Service};
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Clone, clap::Args)]
 pub struct Listeners {
-    /// Where clients send their requests
-    #[arg(long, env = "CANONHOST_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
-    pub listen: SocketAddr,
-    /// Where the admin API, the console and the health checks are served
-    #[arg(long, env = "CANONHOST_ADMIN_LISTEN", default_value = "127.0.0.1:8081", value_parser = address)]
-    pub admin_listen: SocketAddr,
-    /// A PEM certificate chain, which turns TLS on for both listeners
-    #[arg(long, env = "CANONHOST_TLS_CERT", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The PEM private key of that certificate
-    #[arg(long, env = "CANONHOST_TLS_KEY", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-}
-
-fn address(text: &str) -> std::io::Result<SocketAddr> {
-    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or(std::io::ErrorKind::AddrNotAvailable.into())
+    pub public: SocketAddr,
+    pub admin: SocketAddr,
+    /// The PEM files of a certificate chain and its private key, which turn TLS on for both.
+    pub tls: Option<(PathBuf, PathBuf)>,
 }
 
 pub struct Bound {
@@ -55,7 +42,7 @@ pub struct Bound {
 
 impl Listeners {
     pub fn bind(&self, service: &Arc<Service>, admin_token: &str) -> anyhow::Result<Bound> {
-        let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref()).map(tls::config).transpose()?;
+        let tls = self.tls.as_ref().map(|(chain, key)| tls::config(chain, key)).transpose()?;
         let grace = service.settings.store.effect_timeout + service.settings.duplicate_wait;
         let public = web::Data::new(public::Public::new(service.clone()));
         let admin = web::Data::new(admin::Admin::new(service.clone(), admin_token));
@@ -76,12 +63,12 @@ impl Listeners {
             }};
         }
         let (public_url, public) = bind!(
-            self.listen,
-            service.settings.workers(),
+            self.public,
+            service.settings.workers,
             App::new().app_data(public.clone()).default_service(web::to(public::handle))
         );
         let (admin_url, admin) =
-            bind!(self.admin_listen, 1, App::new().app_data(admin.clone()).configure(admin::routes));
+            bind!(self.admin, 1, App::new().app_data(admin.clone()).configure(admin::routes));
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         Ok(Bound { public_url, admin_url, servers: [public, admin], signals, service: service.clone() })
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use actix_web::{HttpRequest, HttpResponse, web};
 use tokio::sync::Semaphore;
 
-use super::body::{self, Reader};
+use super::body::{self, ReadError, Reader};
 use super::response;
 use crate::protocol::{Code, Problem};
 use crate::service::{Head, Reply, Service, Trace};
@@ -26,32 +26,42 @@ impl Public {
 
     async fn answer(&self, head: &Head<'_>, payload: web::Payload, trace: &mut Trace) -> Result<Reply, Problem> {
         let declared = head.one("content-length", Code::RequestInvalid)?.and_then(|length| length.parse().ok());
-        let mut reader =
-            Reader::new(payload, declared, self.service.settings.max_body_bytes as usize, &self.body_budget);
-        if let Err(problem) = self.screen(head, declared).await {
-            reader.discard().await;
-            return Err(problem);
-        }
-        let answer = self.service.handle(head, &reader.read().await?, trace).await;
-        // The limit may have been higher when this key was recorded, and the same bytes must still replay.
-        if trace.key_is_known
-            && answer.is_err()
-            && let Some(whole) = reader.finish().await
+        let pipeline = &self.service.pipeline;
+        let mut reader = Reader::new(payload, declared, self.service.settings.max_body_bytes, &self.body_budget);
+        if declared.is_none_or(|declared| declared > body::SMALL_BYTES)
+            && let Err(stranger) = pipeline.check_credentials(head).await
         {
-            return self.service.handle(head, &whole, trace).await;
+            reader.discard().await;
+            return Err(stranger);
         }
-        answer
-    }
-
-    /// What can be refused without the body.
-    async fn screen(&self, head: &Head<'_>, declared_bytes: Option<usize>) -> Result<(), Problem> {
-        if declared_bytes.is_none_or(|declared| declared > body::SMALL_BYTES) {
-            self.service.check_credentials(head).await?;
-        }
+        // A body that cannot be read still goes down the pipeline, since its key may have a record or an attempt.
         if head.all("content-encoding").any(|coding| !coding.eq_ignore_ascii_case(b"identity")) {
-            return Err(Problem::new(Code::MediaTypeUnsupported, "Send the body without a Content-Encoding."));
+            reader.discard().await;
+            let refusal = Problem::new(Code::MediaTypeUnsupported, "Send the body without a Content-Encoding.");
+            return pipeline.handle(head, &body::unreadable(refusal), trace).await;
         }
-        Ok(())
+        match reader.read().await {
+            Ok(body) => {
+                let answer = pipeline.handle(head, &body, trace).await;
+                // The limit may have been higher when this key was recorded, and the same bytes must still replay.
+                if trace.key_is_known
+                    && answer.is_err()
+                    && let Some(whole) = reader.finish().await
+                {
+                    return pipeline.handle(head, &whole, trace).await;
+                }
+                answer
+            }
+            Err(ReadError::NoMemory) => Err(Problem::unavailable("too many large bodies are in memory")),
+            Err(ReadError::Incomplete(refusal)) => match pipeline.handle(head, &body::unreadable(refusal), trace).await {
+                // The whole body may well be the recorded one, so there is nothing for the client to correct.
+                Err(problem) if trace.key_is_known && problem.code == Code::RequestInvalid => Err(Problem::new(
+                    Code::Unavailable,
+                    "The body did not arrive whole. An earlier request with this key stands. Retry with the same key.",
+                )),
+                answer => answer,
+            },
+        }
     }
 }
 
@@ -61,7 +71,8 @@ pub async fn handle(request: HttpRequest, payload: web::Payload, public: web::Da
     let verdict = match &answer {
         Ok(Reply::Executed(_)) => "executed",
         Ok(Reply::Replayed(_)) => "replayed",
-        Ok(Reply::Ticket { .. }) => "ticket",
+        Ok(Reply::NotExecuted(_)) => "not-executed",
+        Ok(Reply::Ticket(_)) => "ticket",
         Err(problem) => problem.code.name(),
     };
     public.service.metrics.count_answer(&trace, verdict, started.elapsed());
@@ -81,12 +92,12 @@ pub async fn handle(request: HttpRequest, payload: web::Payload, public: web::Da
         }
     }
     match answer {
-        Ok(Reply::Executed(outcome)) => response::of_outcome(outcome, false),
+        Ok(Reply::Executed(outcome) | Reply::NotExecuted(outcome)) => response::of_outcome(outcome, false),
         Ok(Reply::Replayed(outcome)) => response::of_outcome(outcome, true),
-        Ok(Reply::Ticket { ticket, body }) => HttpResponse::Accepted()
-            .insert_header(("canonhost-ticket", ticket))
+        Ok(Reply::Ticket(ticket)) => HttpResponse::Accepted()
+            .insert_header(("canonhost-ticket", ticket.token))
             .content_type("application/json")
-            .body(body),
+            .body(ticket.body),
         Err(problem) => response::of_problem(&problem, &request_id),
     }
 }

@@ -13,7 +13,7 @@ pub fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-pub fn config((chain_path, key_path): (&Path, &Path)) -> anyhow::Result<rustls::ServerConfig> {
+pub fn config(chain_path: &Path, key_path: &Path) -> anyhow::Result<rustls::ServerConfig> {
     let chain = CertificateDer::pem_slice_iter(read_text(chain_path)?.as_bytes()).collect::<Result<Vec<_>, _>>();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
     let chain = chain.with_context(|| format!("{} holds no PEM certificate", chain_path.display()))?;

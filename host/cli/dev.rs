@@ -13,16 +13,17 @@ use walkdir::{DirEntry, WalkDir};
 use super::client::{TOKEN_VARIABLE, URL_VARIABLE, admin_token};
 use super::output::say;
 use super::release::{print_applied, request_of};
+use super::settings::{HostFlags, ListenerFlags};
 use crate::api::Listeners;
+use crate::delivery::form;
 use crate::files::read_text;
 use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
-use crate::release::{Draft, check, schema::RequestSchema};
-use crate::service::admin::Command;
-use crate::service::admin::apply::{Apply, Mode};
+use crate::release::{Draft, FormLists, check, schema::RequestSchema};
+use crate::service::admin::{Command, TokenRole};
+use crate::service::admin::apply::Apply;
 use crate::service::admin::tokens::{CreateToken, new_token};
-use crate::service::{Service, Settings};
-use crate::store::TokenRole;
+use crate::service::Service;
 
 const STATE_FOLDER: &str = ".canonhost";
 const NAME: &str = "dev";
@@ -34,15 +35,15 @@ pub struct Dev {
     #[arg(default_value = ".")]
     folder: PathBuf,
     #[command(flatten)]
-    listeners: Listeners,
+    listeners: ListenerFlags,
     #[command(flatten)]
-    settings: Settings,
+    settings: HostFlags,
 }
 
 impl Dev {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self { folder, listeners, settings } = self;
-        let addresses = [listeners.listen, listeners.admin_listen];
+        let (folder, listeners, settings) = (self.folder, Listeners::from(self.listeners), self.settings.into());
+        let addresses = [listeners.public, listeners.admin];
         ensure!(
             addresses.iter().all(|address| address.ip().is_loopback()),
             "`dev` listens only on loopback; use `serve`"
@@ -65,7 +66,7 @@ impl Dev {
         load(&service, &folder, project).await?;
 
         let create = CreateToken { role: TokenRole::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
-        let token = create.run(&service, NAME).await.map_err(Problem::for_operator)?.token;
+        let token = create.run(&service.admin, NAME).await.map_err(Problem::for_operator)?.token;
         let variables = [(URL_VARIABLE, &bound.admin_url), (TOKEN_VARIABLE, &admin_token), ("TOKEN", &token)];
         fs::write(
             state.join("env"),
@@ -89,11 +90,11 @@ async fn load(service: &Arc<Service>, folder: &Path, project: Project) -> anyhow
         && read_text(&done).ok().as_ref() != Some(&sql)
     {
         let hint = || format!("{} failed; delete {STATE_FOLDER} to start on an empty ledger", setup.display());
-        service.run_setup_sql(sql.clone()).await.with_context(hint)?;
+        service.admin.run_setup_sql(sql.clone()).await.with_context(hint)?;
         fs::write(done, sql)?;
     }
-    let apply = Apply { activate: true, mode: Mode::Scratch, ..request_of(project) };
-    print_applied(&apply.run(service, NAME).await.map_err(Problem::for_operator)?, false);
+    let apply = Apply { activate: true, is_scratch: true, ..request_of(project) };
+    print_applied(&apply.run(&service.admin, NAME).await.map_err(Problem::for_operator)?, false);
     Ok(())
 }
 
@@ -146,7 +147,7 @@ fn curl_line(Draft { definition, .. }: &Draft, url: &str, token: &str) -> Option
     Some(match document.get("body") {
         None => line,
         Some(body) if definition.canonicalizer.name == "form" => {
-            format!("{line} -d {}", quote(&crate::delivery::provider::form_of(body)))
+            format!("{line} -d {}", quote(&form::encode(body, FormLists::Indexed)))
         }
         Some(body) => format!("{line} -H 'Content-Type: application/json' -d {}", quote(&body.to_string())),
     })

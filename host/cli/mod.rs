@@ -1,5 +1,6 @@
 //! The command line. All but `dev`, `serve` and the offline commands are thin clients of the admin API.
 
+mod arguments;
 mod authoring;
 mod client;
 mod dev;
@@ -8,6 +9,7 @@ mod plugin;
 mod record;
 mod release;
 mod serve;
+mod settings;
 mod subscriber;
 mod token;
 
@@ -16,11 +18,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::client::Client;
+use self::arguments::{Arguments, DescribeApi, ListAudit};
 use self::output::{Listing, say};
 use crate::files::FileError;
 use crate::sandbox::compiler;
-use crate::service::admin::listing::{DescribeApi, ListAudit};
+use crate::service::admin::AuditEntry;
 
 /// Makes retried API mutations safe, even across schema releases.
 ///
@@ -103,12 +105,12 @@ impl Command {
             Self::Record(command) => command.run().await,
             Self::Subscriber(command) => command.run().await,
             Self::Audit(listing) => {
-                let row = |entry: crate::store::AuditEntry| {
+                let row = |entry: AuditEntry| {
                     [entry.id.to_string(), output::time(entry.at_ms), entry.actor, entry.action, entry.subject]
                 };
                 listing.print(["ID", "TIME", "WHO", "DID", "WHAT"], row).await
             }
-            Self::Openapi(describe) => output::json(&Client::new()?.send(describe).await?),
+            Self::Openapi(describe) => output::json(&describe.send().await?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "canonhost", &mut script);

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::arguments::Arguments;
 use super::client::Client;
 use crate::service::admin::Command;
 
@@ -63,15 +64,21 @@ impl Format {
 }
 
 #[derive(clap::Args)]
-pub struct Listing<C: clap::Args> {
+pub struct Listing<A: Arguments> {
     #[command(flatten)]
-    pub command: C,
+    arguments: A,
     #[command(flatten)]
-    pub format: Format,
+    format: Format,
 }
 
-impl<T, C: clap::Args + Command<Output = Vec<T>>> Listing<C> {
+impl<A: Arguments> Listing<A> {
+    pub async fn print_with(self, in_words: impl FnOnce(<A::Command as Command>::Output)) -> anyhow::Result<()> {
+        self.format.print(self.arguments.into_command(), in_words).await
+    }
+}
+
+impl<T, A: Arguments<Command: Command<Output = Vec<T>>>> Listing<A> {
     pub async fn print<const N: usize>(self, header: [&str; N], row: impl Fn(T) -> [String; N]) -> anyhow::Result<()> {
-        self.format.print(self.command, |listed| table(header, listed.into_iter().map(row))).await
+        self.print_with(|listed| table(header, listed.into_iter().map(row))).await
     }
 }

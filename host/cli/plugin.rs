@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use super::arguments::ListPlugins;
 use super::authoring::{build, plugin_test, scaffold};
 use super::client::Client;
 use super::output::Listing;
 use super::release::{print_applied, request_of};
 use crate::files::read_bytes;
 use crate::release::project::Project;
-use crate::service::admin::listing::ListPlugins;
-use crate::store::PluginInfo;
+use crate::service::admin::PluginInfo;
 
 #[derive(clap::Subcommand)]
 pub enum PluginCommand {
@@ -41,7 +41,7 @@ impl PluginCommand {
             }
             Self::List(listing) => {
                 let row =
-                    |it: PluginInfo| [it.id().to_string(), it.role, it.size_bytes.to_string(), it.sha256.to_string()];
+                    |it: PluginInfo| [format!("{}@{}", it.name, it.version), it.role, it.size_bytes.to_string(), it.sha256.to_string()];
                 listing.print(["PLUGIN", "ROLE", "BYTES", "SHA-256"], row).await
             }
         }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::arguments::{Activate, Arguments, Deactivate, ListReleases, Retire};
 use super::authoring::{check, diff, draft};
 use super::client::Client;
 use super::output::{self, Listing, say};
@@ -11,8 +12,7 @@ use crate::release::manifest;
 use crate::release::project::Project;
 use crate::service::admin::Changed;
 use crate::service::admin::apply::{Applied, Apply, Upload};
-use crate::service::admin::lifecycle::{Activate, Deactivate, Retire};
-use crate::service::admin::listing::{ListPlugins, ListReleases, ReleaseInfo};
+use crate::service::admin::listing::{ListPlugins, ReleaseInfo};
 
 const MAX_NAMED_FIELDS: usize = 20;
 
@@ -110,22 +110,22 @@ impl ReleaseCommand {
         };
         match self {
             Self::New(new) => new.run()?,
-            Self::Check(check) => check.run().await?,
+            Self::Check(check) => check.run()?,
             Self::Diff(diff) => diff.run()?,
             Self::Publish { folder } => {
                 let apply = Apply { releases: vec![manifest::read(&folder)?], ..Apply::default() };
                 print_applied(&Client::new()?.send(apply).await?, false);
             }
             Self::Activate(it) => {
-                tell(format!("{} {}", it.operation, it.version), "active", Client::new()?.send(it).await?)
+                tell(format!("{} {}", it.operation, it.version), "active", it.send().await?)
             }
             Self::Deactivate(it) => {
-                tell(format!("{} {}", it.operation, it.version), "inactive", Client::new()?.send(it).await?)
+                tell(format!("{} {}", it.operation, it.version), "inactive", it.send().await?)
             }
             Self::Retire(it) => {
-                tell(format!("major {} of {}", it.major, it.operation), "retired", Client::new()?.send(it).await?)
+                tell(format!("major {} of {}", it.major, it.operation), "retired", it.send().await?)
             }
-            Self::List(listing) => listing.format.print(listing.command, |releases| print_trees(&releases)).await?,
+            Self::List(listing) => listing.print_with(|releases| print_trees(&releases)).await?,
             Self::Schema => output::json(&schemars::schema_for!(manifest::Manifest))?,
         }
         Ok(())
@@ -140,7 +140,7 @@ fn print_trees(releases: &[ReleaseInfo]) {
         rows.push([
             if release.from.is_none() { release.operation.clone() } else { String::new() },
             format!("{branch}{}", release.version),
-            serde_json::json!(release.state).as_str().unwrap_or_default().to_owned(),
+            format!("{}{}", release.state.name(), if release.load_error.is_some() { " (not loaded)" } else { "" }),
             release.revision.to_string(),
             release.canonicalizer.to_string(),
             if release.incompatible.is_some() {

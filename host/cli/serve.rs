@@ -4,8 +4,9 @@ use anyhow::{Context, ensure};
 use tracing_subscriber::EnvFilter;
 
 use super::client::{TOKEN_VARIABLE, admin_token};
+use super::settings::{HostFlags, ListenerFlags};
 use crate::api::Listeners;
-use crate::service::{Service, Settings};
+use crate::service::Service;
 
 const MIN_EXPOSED_TOKEN_BYTES: usize = 16;
 
@@ -15,9 +16,9 @@ pub struct Serve {
     #[arg(long, env = "CANONHOST_DATABASE_URL", default_value = "sqlite://canonhost.db", hide_env_values = true)]
     database_url: String,
     #[command(flatten)]
-    listeners: Listeners,
+    listeners: ListenerFlags,
     #[command(flatten)]
-    settings: Settings,
+    settings: HostFlags,
 }
 
 /// The libraries' own logs can quote what a client or the database sent.
@@ -27,9 +28,10 @@ pub fn log_filter() -> EnvFilter {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
+        let listeners = Listeners::from(self.listeners);
         let token = admin_token().with_context(|| format!("set {TOKEN_VARIABLE} to a long random secret"))?;
         ensure!(
-            token.len() >= MIN_EXPOSED_TOKEN_BYTES || self.listeners.admin_listen.ip().is_loopback(),
+            token.len() >= MIN_EXPOSED_TOKEN_BYTES || listeners.admin.ip().is_loopback(),
             "{TOKEN_VARIABLE} needs at least {MIN_EXPOSED_TOKEN_BYTES} characters, since the admin listener is not on loopback"
         );
         tracing_subscriber::fmt()
@@ -38,8 +40,8 @@ impl Serve {
             .with_env_filter(log_filter())
             .with_writer(std::io::stderr)
             .init();
-        let service = Service::start(&self.database_url, self.settings).await?;
-        let bound = self.listeners.bind(&service, &token)?;
+        let service = Service::start(&self.database_url, self.settings.into()).await?;
+        let bound = listeners.bind(&service, &token)?;
         tracing::info!(public_url = bound.public_url, admin_url = bound.admin_url, "listening");
         bound.serve().await
     }

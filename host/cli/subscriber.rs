@@ -1,11 +1,11 @@
 //! `canonhost subscriber`.
 
-use super::client::Client;
-use super::output::{self, Listing, say};
-use crate::service::admin::subscribers::{
-    AddSubscriber, ListDeadLetters, ListSubscribers, Redeliver, RemoveSubscriber, RotateSecret, SubscriberInfo,
+use super::arguments::{
+    AddSubscriber, Arguments, ListDeadLetters, ListSubscribers, Redeliver, RemoveSubscriber, RotateSecret,
 };
-use crate::store::DeadLetter;
+use super::output::{self, Listing, say};
+use crate::service::admin::DeadLetter;
+use crate::service::admin::subscribers::SubscriberInfo;
 
 #[derive(clap::Subcommand)]
 pub enum SubscriberCommand {
@@ -26,13 +26,13 @@ pub enum SubscriberCommand {
 impl SubscriberCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Add(add) => say!("{}", Client::new()?.send(add).await?.secret),
-            Self::Rotate(rotate) => say!("{}", Client::new()?.send(rotate).await?.secret),
+            Self::Add(add) => say!("{}", add.send().await?.secret),
+            Self::Rotate(rotate) => say!("{}", rotate.send().await?.secret),
             Self::Remove(remove) => {
-                Client::new()?.send(remove).await?;
+                remove.send().await?;
                 say!("removed");
             }
-            Self::Redeliver(redeliver) => say!("due again: {}", Client::new()?.send(redeliver).await?.count),
+            Self::Redeliver(redeliver) => say!("due again: {}", redeliver.send().await?.count),
             Self::List(listing) => {
                 let row = |it: SubscriberInfo| [it.name, it.topic, it.url, format!("{} s", it.lag_ms / 1000)];
                 listing.print(["NAME", "TOPIC", "URL", "LAG"], row).await?;

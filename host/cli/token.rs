@@ -1,10 +1,11 @@
 //! `canonhost token`.
 
+use super::arguments::{Arguments, ListTokens, RevokeToken};
 use super::client::Client;
 use super::output::{self, Listing, say};
 use crate::protocol::Scope;
-use crate::service::admin::tokens::{CreateToken, ListTokens, RevokeToken};
-use crate::store::{Token, TokenRole};
+use crate::service::admin::tokens::CreateToken;
+use crate::service::admin::{Token, TokenRole};
 
 #[derive(clap::Subcommand)]
 pub enum TokenCommand {
@@ -51,7 +52,7 @@ impl TokenCommand {
                 listing.print(["ID", "ROLE", "NAME", "CREATED", "REVOKED"], row).await?;
             }
             Self::Revoke(revoke) => {
-                Client::new()?.send(revoke).await?;
+                revoke.send().await?;
                 say!("revoked");
             }
         }

@@ -1,5 +1,6 @@
 //! Outgoing HTTP: calls to providers, and webhooks from the outbox.
 
+pub mod form;
 pub mod outbox;
 pub mod provider;
 pub mod signature;

@@ -92,6 +92,10 @@ impl Keyring {
         self.0.first().map(|(id, _)| id.as_str())
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(id, _)| id.as_str())
+    }
+
     /// A hash as a new record stores it.
     pub fn seal(&self, hash: Digest) -> Digest {
         match self.0.first() {

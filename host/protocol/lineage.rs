@@ -20,6 +20,17 @@ pub enum State {
     Retired,
 }
 
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Published => "published",
+            Self::Active => "active",
+            Self::Deactivated => "deactivated",
+            Self::Retired => "retired",
+        }
+    }
+}
+
 /// What becomes of an older client's new key at a step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -41,6 +52,8 @@ pub struct Node {
     pub link: Option<Link>,
     /// The step from the parent's representation of outcomes.
     pub response_map: Vec<Entry>,
+    /// False if this host cannot read the stored release, so that its response map may be another.
+    pub is_readable: bool,
 }
 
 /// How a release relates to the one that it comes from.

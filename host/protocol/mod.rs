@@ -3,6 +3,7 @@
 //! [`new_key::plan`] says what a first attempt runs, [`known_key::judge`] says what a stored record means for a
 //! retry, and [`representation::render`] shows an outcome to a client of any major.
 
+pub mod call_ending;
 mod digest;
 mod identity;
 mod interpreter;

@@ -83,13 +83,17 @@ impl Problem {
         Self::new(Code::Unavailable, "The outcome is unknown. Retry with the same key.").because(cause)
     }
 
+    pub fn invalid_token() -> Self {
+        Self::new(Code::Unauthenticated, "This token is unknown or revoked. Send a valid one.")
+    }
+
     pub fn in_progress() -> Self {
         Self::new(Code::InProgress, "The first attempt with this key has not settled yet. Retry with the same key.")
     }
 
     pub fn ambiguous_call() -> Self {
         let detail =
-            "The provider may or may not have carried this out. Do not use a new key; ask the operator to resolve it.";
+            "This mutation may or may not have been carried out. Do not use a new key; ask the operator to resolve it.";
         Self::new(Code::NeedsReconciliation, detail)
     }
 

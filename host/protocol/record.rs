@@ -53,6 +53,13 @@ pub struct OperatorOverride {
     pub same: bool,
 }
 
+impl Record {
+    /// Tells this use of a key from any later one, after the key has been freed.
+    pub fn try_id(&self) -> String {
+        self.created_at_ms.to_string()
+    }
+}
+
 impl Progress {
     pub fn name(&self) -> &'static str {
         match self {

@@ -13,6 +13,10 @@ pub fn render(
     outcome: Outcome,
 ) -> Result<Outcome, Problem> {
     let mut path = lineage.path(stored_by, client);
+    let changes_major = |step: &Step| lineage[step.child].version.major != lineage[step.parent].version.major;
+    if path.iter().any(|step| changes_major(step) && !lineage[step.child].is_readable) {
+        return Err(Problem::unavailable("this host cannot read a release between the record's and the client's"));
+    }
     path.retain(|step| !lineage[step.child].response_map.is_empty());
     if path.is_empty() || !(200..300).contains(&outcome.status) {
         return Ok(outcome);

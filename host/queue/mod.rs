@@ -1,11 +1,16 @@
-//! A bounded queue that serves its parties in turn, so that one party's flood delays only itself.
+//! A bounded queue that serves its tenants in turn, so that one tenant's flood delays only itself.
 //!
 //! Workers are tasks that start on the thread that brings work, and end when none is left. Waking another thread
 //! would cost more than all else that the queue does.
 //!
-//! Few workers run while batches are brisk: more would only make the batches smaller, and crowd the database's
-//! processors. A worker whose batch drags no longer counts among those few, so slow work holds up nothing behind it.
-//! Where no batch is ever quick, the time goes on the way and not on a processor, and all workers may run.
+//! The number of workers has a hard limit and a soft one. The soft limit holds while batches are fast, since more
+//! workers would only make the batches smaller and crowd the database's processors. A worker whose batch is blocked
+//! does not count against it, so slow work holds up nothing behind it. Where no batch is ever fast, the time goes on
+//! the network and not on a processor, and only the hard limit holds.
+//!
+//! QUEUE_FIGURES
+
+mod permits;
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -18,10 +23,12 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
-const MAX_WAITING: usize = 16_384;
-const MAX_WAITING_PER_PARTY: usize = 4_096;
+pub use self::permits::{FairSemaphore, Permit};
 
-/// A party whose oldest job has waited this long is past capacity, and its new jobs are refused at once.
+const MAX_WAITING: usize = 16_384;
+const MAX_WAITING_PER_TENANT: usize = 4_096;
+
+/// A tenant whose oldest job has waited this long is past capacity, and its new jobs are refused at once.
 const MAX_BACKLOG: Duration = Duration::from_secs(1);
 
 /// A job that has not started by now never will.
@@ -31,18 +38,19 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 const MAX_PASSED_OVER: usize = 8;
 
 /// A batch that takes longer is waiting for something other than a processor: a lock, a disk or a distant server.
-const BRISK_TIME: Duration = Duration::from_millis(3);
+const BLOCKED_AFTER: Duration = Duration::from_millis(3);
 
 /// About the most that one small transaction takes on a database that is close by.
-const QUICK_TIME: Duration = Duration::from_millis(1);
-const QUICK_BATCH_COUNTS_FOR: Duration = Duration::from_secs(1);
+const FAST_BATCH_TIME: Duration = Duration::from_millis(1);
+const FAST_BATCH_COUNTS_FOR: Duration = Duration::from_secs(1);
 
 /// How many workers a queue may have.
 #[derive(Clone, Copy)]
-pub struct Staffing {
-    pub brisk: usize,
-    pub per_party: usize,
-    pub total: usize,
+pub struct ConcurrencyLimits {
+    /// Of those that are not blocked, while batches are fast.
+    pub soft: usize,
+    pub per_tenant: usize,
+    pub hard: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +62,7 @@ pub trait Worker: Sized + Send + Sync + 'static {
     type Reply: Send;
 
     /// Whether a waiting task may join a batch. A batch never waits to fill.
-    fn joins(&self, _batch: &[Job<Self>], _task: &Self::Task) -> bool {
+    fn can_join(&self, _batch: &[Job<Self>], _task: &Self::Task) -> bool {
         false
     }
 
@@ -72,60 +80,66 @@ struct Waiting<W: Worker> {
     started: Arc<AtomicBool>,
 }
 
-struct Party<W: Worker> {
+struct Tenant<W: Worker> {
     waiting: VecDeque<Waiting<W>>,
-    /// Those whose batch began with one of its jobs.
+    /// How many workers are serving a batch that began with one of its jobs.
     workers: usize,
 }
 
 struct State<W: Worker> {
-    parties: HashMap<u64, Party<W>>,
-    /// The parties that have jobs waiting.
+    tenants: HashMap<u64, Tenant<W>>,
+    /// The tenants that have jobs waiting.
     turns: VecDeque<u64>,
     waiting: usize,
     workers: usize,
-    brisk_workers: usize,
-    quick_until: Instant,
+    /// Those that are not blocked.
+    active_workers: usize,
+    soft_limit_until: Instant,
 }
 
 pub struct FairQueue<W: Worker> {
     worker: W,
     state: Mutex<State<W>>,
     hasher: RandomState,
-    staffing: Staffing,
+    limits: ConcurrencyLimits,
     tasks: TaskTracker,
 }
 
-/// One worker's place in the counts, which it gives up however it ends.
-struct Shift<W: Worker> {
+/// Counts one worker against the limits, until it is returned or dropped.
+struct WorkerPermit<W: Worker> {
     queue: Arc<FairQueue<W>>,
-    party: Option<u64>,
-    is_brisk: bool,
-    is_over: bool,
+    tenant: Option<u64>,
+    is_active: bool,
+    is_returned: bool,
 }
 
 impl<W: Worker> FairQueue<W> {
-    pub fn new(worker: W, staffing: Staffing, tasks: TaskTracker) -> Arc<Self> {
+    pub fn new(worker: W, limits: ConcurrencyLimits, tasks: TaskTracker) -> Arc<Self> {
         let state = State {
-            parties: HashMap::new(),
+            tenants: HashMap::new(),
             turns: VecDeque::new(),
             waiting: 0,
             workers: 0,
-            brisk_workers: 0,
-            quick_until: Instant::now(),
+            active_workers: 0,
+            soft_limit_until: Instant::now(),
         };
-        Arc::new(Self { worker, state: Mutex::new(state), hasher: RandomState::new(), staffing, tasks })
+        Arc::new(Self { worker, state: Mutex::new(state), hasher: RandomState::new(), limits, tasks })
     }
 
-    pub fn party(&self, name: impl Hash) -> u64 {
+    pub fn worker(&self) -> &W {
+        &self.worker
+    }
+
+    /// The id of whoever a job is done for, such as a scope.
+    pub fn tenant(&self, name: impl Hash) -> u64 {
         self.hasher.hash_one(name)
     }
 
     /// A task that has started runs to its end even if the caller goes away.
-    pub async fn submit(self: &Arc<Self>, party: u64, task: W::Task) -> Result<W::Reply, Overloaded> {
+    pub async fn submit(self: &Arc<Self>, tenant: u64, task: W::Task) -> Result<W::Reply, Overloaded> {
         let (reply, mut answer) = oneshot::channel();
         let started = Arc::new(AtomicBool::new(false));
-        if self.push(party, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
+        if self.push(tenant, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
             self.start_worker();
         }
         match tokio::time::timeout(MAX_WAIT, &mut answer).await {
@@ -141,47 +155,47 @@ impl<W: Worker> FairQueue<W> {
         if state.waiting >= MAX_WAITING {
             return Err(Overloaded);
         }
-        let party = state.parties.entry(id).or_insert_with(|| Party { waiting: VecDeque::new(), workers: 0 });
-        match party.waiting.front() {
+        let tenant = state.tenants.entry(id).or_insert_with(|| Tenant { waiting: VecDeque::new(), workers: 0 });
+        match tenant.waiting.front() {
             None => state.turns.push_back(id),
             Some(oldest) if job.since.saturating_duration_since(oldest.since) > MAX_BACKLOG => return Err(Overloaded),
-            Some(_) if party.waiting.len() >= MAX_WAITING_PER_PARTY => return Err(Overloaded),
+            Some(_) if tenant.waiting.len() >= MAX_WAITING_PER_TENANT => return Err(Overloaded),
             Some(_) => {}
         }
-        party.waiting.push_back(job);
-        let may_start = party.workers < self.staffing.per_party;
+        tenant.waiting.push_back(job);
+        let may_start = tenant.workers < self.limits.per_tenant;
         state.waiting += 1;
-        Ok(may_start && state.hire(self.staffing))
+        Ok(may_start && state.try_acquire(self.limits))
     }
 
-    /// The caller has hired it.
+    /// The caller must already have counted the worker with `try_acquire`.
     fn start_worker(self: &Arc<Self>) {
-        let mut shift = Shift { queue: self.clone(), party: None, is_brisk: true, is_over: false };
+        let mut permit = WorkerPermit { queue: self.clone(), tenant: None, is_active: true, is_returned: false };
         self.tasks.spawn(async move {
-            let queue = shift.queue.clone();
-            let mut was_quick = false;
-            while let Some(batch) = shift.next_batch(was_quick) {
+            let queue = permit.queue.clone();
+            let mut was_fast = false;
+            while let Some(batch) = permit.next_batch(was_fast) {
                 let (started, mut serving) = (Instant::now(), pin!(queue.worker.serve(batch)));
-                if tokio::time::timeout(BRISK_TIME, &mut serving).await.is_err() {
-                    shift.make_way();
+                if tokio::time::timeout(BLOCKED_AFTER, &mut serving).await.is_err() {
+                    permit.mark_blocked();
                     serving.await;
                 }
-                was_quick = started.elapsed() < QUICK_TIME;
+                was_fast = started.elapsed() < FAST_BATCH_TIME;
             }
         });
     }
 
-    /// Sets `leader` to the party whose job comes first.
-    fn take_batch(&self, state: &mut State<W>, leader: &mut Option<u64>) -> Vec<Job<W>> {
+    /// Sets `first_tenant` to the tenant whose job comes first.
+    fn take_batch(&self, state: &mut State<W>, first_tenant: &mut Option<u64>) -> Vec<Job<W>> {
         let (mut batch, mut passed_over) = (Vec::new(), 0);
         while passed_over < state.turns.len() && (batch.is_empty() || passed_over < MAX_PASSED_OVER) {
             let Some(id) = state.turns.pop_front() else { break };
-            let Some(party) = state.parties.get_mut(&id) else { continue };
+            let Some(tenant) = state.tenants.get_mut(&id) else { continue };
             let is_due = |next: &mut Waiting<W>| match batch.as_slice() {
-                [] => party.workers < self.staffing.per_party,
-                batch => self.worker.joins(batch, &next.job.task),
+                [] => tenant.workers < self.limits.per_tenant,
+                batch => self.worker.can_join(batch, &next.job.task),
             };
-            let Some(next) = party.waiting.pop_front_if(is_due) else {
+            let Some(next) = tenant.waiting.pop_front_if(is_due) else {
                 state.turns.push_back(id);
                 passed_over += 1;
                 continue;
@@ -192,14 +206,14 @@ impl<W: Worker> FairQueue<W> {
             if !next.job.reply.is_closed() {
                 next.started.store(true, Ordering::Relaxed);
                 if batch.is_empty() {
-                    (*leader, party.workers) = (Some(id), party.workers + 1);
+                    (*first_tenant, tenant.workers) = (Some(id), tenant.workers + 1);
                 }
                 batch.push(next.job);
             }
-            if !party.waiting.is_empty() {
+            if !tenant.waiting.is_empty() {
                 state.turns.push_back(id);
-            } else if party.workers == 0 {
-                state.parties.remove(&id);
+            } else if tenant.workers == 0 {
+                state.tenants.remove(&id);
             }
         }
         state.turns.rotate_right(passed_over);
@@ -207,69 +221,69 @@ impl<W: Worker> FairQueue<W> {
     }
 }
 
-impl<W: Worker> Shift<W> {
-    fn make_way(&mut self) {
+impl<W: Worker> WorkerPermit<W> {
+    fn mark_blocked(&mut self) {
         let mut state = self.queue.state.lock();
-        state.brisk_workers -= usize::from(std::mem::take(&mut self.is_brisk));
-        if state.waiting > 0 && state.hire(self.queue.staffing) {
+        state.active_workers -= usize::from(std::mem::take(&mut self.is_active));
+        if state.waiting > 0 && state.try_acquire(self.queue.limits) {
             drop(state);
             self.queue.start_worker();
         }
     }
 
-    fn next_batch(&mut self, was_quick: bool) -> Option<Vec<Job<W>>> {
+    fn next_batch(&mut self, was_fast: bool) -> Option<Vec<Job<W>>> {
         let state = &mut *self.queue.state.lock();
-        state.release(self.party.take());
-        if was_quick {
-            state.quick_until = Instant::now() + QUICK_BATCH_COUNTS_FOR;
+        state.end_batch(self.tenant.take());
+        if was_fast {
+            state.soft_limit_until = Instant::now() + FAST_BATCH_COUNTS_FOR;
         }
-        state.brisk_workers -= usize::from(self.is_brisk);
-        self.is_brisk = state.wants_brisk_worker(self.queue.staffing);
-        state.brisk_workers += usize::from(self.is_brisk);
-        let batch = if self.is_brisk { self.queue.take_batch(state, &mut self.party) } else { Vec::new() };
+        state.active_workers -= usize::from(self.is_active);
+        self.is_active = state.is_below_soft_limit(self.queue.limits);
+        state.active_workers += usize::from(self.is_active);
+        let batch = if self.is_active { self.queue.take_batch(state, &mut self.tenant) } else { Vec::new() };
         if batch.is_empty() {
             // Under the same lock, so that a job that arrives now starts a worker of its own.
-            state.dismiss(self.is_brisk);
-            self.is_over = true;
+            state.remove_worker(self.is_active);
+            self.is_returned = true;
         }
-        (!self.is_over).then_some(batch)
+        (!self.is_returned).then_some(batch)
     }
 }
 
 impl<W: Worker> State<W> {
-    fn wants_brisk_worker(&self, staffing: Staffing) -> bool {
-        self.brisk_workers < staffing.brisk || self.quick_until <= Instant::now()
+    fn is_below_soft_limit(&self, limits: ConcurrencyLimits) -> bool {
+        self.active_workers < limits.soft || self.soft_limit_until <= Instant::now()
     }
 
     /// Counts one more worker, if there is room for it.
-    fn hire(&mut self, staffing: Staffing) -> bool {
-        let has_room = self.workers < staffing.total && self.wants_brisk_worker(staffing);
+    fn try_acquire(&mut self, limits: ConcurrencyLimits) -> bool {
+        let has_room = self.workers < limits.hard && self.is_below_soft_limit(limits);
         self.workers += usize::from(has_room);
-        self.brisk_workers += usize::from(has_room);
+        self.active_workers += usize::from(has_room);
         has_room
     }
 
-    fn dismiss(&mut self, is_brisk: bool) {
+    fn remove_worker(&mut self, is_active: bool) {
         self.workers -= 1;
-        self.brisk_workers -= usize::from(is_brisk);
+        self.active_workers -= usize::from(is_active);
     }
 
-    fn release(&mut self, id: Option<u64>) {
-        if let Some((id, party)) = id.and_then(|id| Some((id, self.parties.get_mut(&id)?))) {
-            party.workers -= 1;
-            if party.workers == 0 && party.waiting.is_empty() {
-                self.parties.remove(&id);
+    fn end_batch(&mut self, id: Option<u64>) {
+        if let Some((id, tenant)) = id.and_then(|id| Some((id, self.tenants.get_mut(&id)?))) {
+            tenant.workers -= 1;
+            if tenant.workers == 0 && tenant.waiting.is_empty() {
+                self.tenants.remove(&id);
             }
         }
     }
 }
 
-impl<W: Worker> Drop for Shift<W> {
+impl<W: Worker> Drop for WorkerPermit<W> {
     fn drop(&mut self) {
-        if !self.is_over {
+        if !self.is_returned {
             let mut state = self.queue.state.lock();
-            state.release(self.party);
-            state.dismiss(self.is_brisk);
+            state.end_batch(self.tenant);
+            state.remove_worker(self.is_active);
         }
     }
 }

@@ -14,7 +14,7 @@ impl Worker for Gated {
     type Task = &'static str;
     type Reply = ();
 
-    fn joins(&self, batch: &[Job<Self>], _: &&'static str) -> bool {
+    fn can_join(&self, batch: &[Job<Self>], _: &&'static str) -> bool {
         batch.len() < self.batch_size
     }
 
@@ -27,25 +27,25 @@ impl Worker for Gated {
     }
 }
 
-fn queue(staffing: Staffing, batch_size: usize) -> Arc<FairQueue<Gated>> {
+fn queue(limits: ConcurrencyLimits, batch_size: usize) -> Arc<FairQueue<Gated>> {
     let worker = Gated { gate: Semaphore::new(0), batches: Mutex::default(), batch_size };
-    FairQueue::new(worker, staffing, TaskTracker::new())
+    FairQueue::new(worker, limits, TaskTracker::new())
 }
 
 #[tokio::test]
-async fn a_batch_takes_from_each_party_in_turn() {
-    let queue = queue(Staffing { brisk: 1, per_party: 1, total: 1 }, 3);
-    join_all([(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1")].map(|(party, task)| queue.submit(party, task)))
+async fn a_batch_takes_from_each_tenant_in_turn() {
+    let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 1, hard: 1 }, 3);
+    join_all([(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1")].map(|(tenant, task)| queue.submit(tenant, task)))
         .await;
     assert_eq!(*queue.worker.batches.lock(), [vec!["a1", "b1", "a2"], vec!["a3", "a4"]]);
-    assert!(queue.state.lock().parties.is_empty());
+    assert!(queue.state.lock().tenants.is_empty());
 }
 
 #[tokio::test]
 async fn a_flood_is_refused_past_its_bound_and_leaves_a_worker_for_others() {
-    let queue = queue(Staffing { brisk: 3, per_party: 2, total: 3 }, 1);
+    let queue = queue(ConcurrencyLimits { soft: 3, per_tenant: 2, hard: 3 }, 1);
     // Without the cooperative budget, every submission is made before any worker runs.
-    let flood = tokio::task::unconstrained(join_all((0..=MAX_WAITING_PER_PARTY).map(|_| queue.submit(1, "stuck"))));
+    let flood = tokio::task::unconstrained(join_all((0..=MAX_WAITING_PER_TENANT).map(|_| queue.submit(1, "stuck"))));
     let other = async {
         queue.submit(2, "other").await.unwrap();
         assert_eq!(queue.worker.batches.lock().len(), 3);
@@ -56,13 +56,13 @@ async fn a_flood_is_refused_past_its_bound_and_leaves_a_worker_for_others() {
 }
 
 fn near_database(queue: &FairQueue<Gated>) {
-    queue.state.lock().quick_until = Instant::now() + Duration::from_secs(3600);
+    queue.state.lock().soft_limit_until = Instant::now() + Duration::from_secs(3600);
 }
 
 #[tokio::test]
-async fn few_workers_start_only_while_batches_have_been_quick() {
+async fn the_soft_limit_holds_only_while_batches_have_been_fast() {
     for (is_near, expected) in [(true, 1), (false, 3)] {
-        let queue = queue(Staffing { brisk: 1, per_party: 4, total: 4 }, 8);
+        let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 4, hard: 4 }, 8);
         if is_near {
             near_database(&queue);
         }
@@ -73,8 +73,8 @@ async fn few_workers_start_only_while_batches_have_been_quick() {
 }
 
 #[tokio::test]
-async fn batches_that_drag_make_way_until_the_queue_is_fully_staffed() {
-    let queue = queue(Staffing { brisk: 1, per_party: 3, total: 3 }, 1);
+async fn blocked_workers_do_not_count_against_the_soft_limit() {
+    let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 3, hard: 3 }, 1);
     near_database(&queue);
     let stuck = join_all(["stuck 1", "stuck 2"].map(|task| queue.submit(1, task)));
     let behind = async {
@@ -84,5 +84,5 @@ async fn batches_that_drag_make_way_until_the_queue_is_fully_staffed() {
     let (answers, ()) = tokio::join!(biased; stuck, behind);
     assert!(answers.iter().all(Result::is_ok));
     let state = queue.state.lock();
-    assert_eq!((state.workers, state.brisk_workers, state.parties.len()), (0, 0, 0));
+    assert_eq!((state.workers, state.active_workers, state.tenants.len()), (0, 0, 0));
 }

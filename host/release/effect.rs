@@ -1,6 +1,6 @@
 //! What a release does with a new key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -40,6 +40,9 @@ pub struct Rejection {
     pub body: Option<Value>,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
+    /// Publish although the database does not know `error`, as for a message that is built at run time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
 }
 
 /// An unchanged HTTP service that carries the mutation out.
@@ -52,8 +55,18 @@ pub struct HttpEffect {
     #[serde(with = "humantime_serde", default)]
     #[schemars(with = "Option<String>")]
     pub deduplicates_for: Option<Duration>,
-    /// JSON or form encoding. By default it is what the client sent, or JSON for a client of another major.
+    /// The statuses with which the provider says that it did nothing, so that the key is new again. By default they are
+    /// 401, 403, 425 and 429.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_executed: Option<BTreeSet<u16>>,
+    /// The header in which the provider gets its key, if not `Idempotency-Key`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_header: Option<String>,
+    /// JSON or form encoding. By default it is what the client sent, or for a translated request what the release reads.
     pub media_type: Option<String>,
+    /// How a list is written when the host encodes a form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub form_lists: Option<FormLists>,
     /// A header in which the provider gets the scope.
     pub scope_header: Option<String>,
     /// Headers, each with the host's environment variable that holds its value.
@@ -64,7 +77,29 @@ pub struct HttpEffect {
     pub tracing_headers: Vec<String>,
 }
 
+/// Services differ in this, and each misreads the others' spellings. A list of objects or lists is always indexed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FormLists {
+    /// `a=1&a=2`
+    Repeated,
+    /// `a[]=1&a[]=2`
+    Brackets,
+    /// `a[0]=1&a[1]=2`
+    #[default]
+    Indexed,
+}
+
 impl Effect {
+    /// Whether its stored JSON has a field that a host of ledger format 1 would refuse.
+    pub fn needs_format_2(&self) -> bool {
+        match self {
+            Self::Sql(sql) => sql.reject.iter().any(|rejection| rejection.unchecked),
+            Self::Application => false,
+            Self::Http(http) => http.not_executed.is_some() || http.key_header.is_some() || http.form_lists.is_some(),
+        }
+    }
+
     pub(super) fn normalized(&self) -> Self {
         let Self::Sql(sql) = self else { return self.clone() };
         let normalized = |dialect| sql.text(dialect).map(|text| crate::sql::normalized(text, dialect));
@@ -82,6 +117,26 @@ impl SqlEffect {
             Dialect::Sqlite => self.sqlite.as_deref(),
             Dialect::Postgres => self.postgres.as_deref(),
         }
+    }
+
+    /// Refuses a rejection that names no error which the database could raise, since it would never match.
+    pub fn check_rejections(&self, dialect: Dialect, mut known: BTreeSet<String>) -> Result<(), String> {
+        const POSTGRES_ENDINGS: [&str; 6] = ["_key", "_pkey", "_fkey", "_check", "_excl", "_not_null"];
+        known.extend(crate::sql::error_names(self.text(dialect).unwrap_or_default(), dialect));
+        for Rejection { error, .. } in self.reject.iter().filter(|rejection| !rejection.unchecked) {
+            let is_for_postgres = dialect == Dialect::Sqlite
+                && self.postgres.is_some()
+                && POSTGRES_ENDINGS.iter().any(|ending| error.ends_with(ending));
+            if crate::sql::is_one_word(error) && !known.contains(error) && !is_for_postgres {
+                let nearest = super::nearest(error, known.iter().map(String::as_str));
+                return Err(format!(
+                    "[[effect.reject]] {error:?}: the database has no such constraint, column or message{}. Correct it, \
+                     or if it is built at run time or meant for the other engine, add `unchecked = true`",
+                    nearest.map(|name| format!("; the nearest is {name:?}")).unwrap_or_default()
+                ));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::schema::RequestSchema;
 use super::{Definition, PluginError, Relation};
+use crate::protocol::Pin;
 use crate::sandbox::{Mappings, Plugin, PluginKind};
 
 /// A plugin, and what its `configure` returned at publish.
@@ -56,6 +57,16 @@ impl Release {
             entries,
             schema: OnceLock::new(),
             programs: OnceLock::new(),
+        }
+    }
+
+    /// What a record of this release pins, if `reader` read its request.
+    pub fn pin(&self, reader: &semver::Version) -> Pin {
+        Pin {
+            release: self.definition.version.clone(),
+            reader: reader.clone(),
+            canonicalizer: self.canonicalizer.plugin.sha256.clone(),
+            response_version: self.response_version,
         }
     }
 

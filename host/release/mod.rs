@@ -11,16 +11,20 @@ mod operation;
 pub mod project;
 mod raw_request;
 mod reading;
+mod router;
 pub mod schema;
 mod translation;
+pub mod unloaded;
 
 pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, RevisionSettings};
-pub use effect::{Effect, HttpEffect, Rejection, SqlEffect};
+pub use effect::{Effect, FormLists, HttpEffect, Rejection, SqlEffect};
 pub use endpoint::Endpoint;
 pub use loaded::{Configured, Release};
 pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
 pub use reading::{PluginError, Unread};
+pub use unloaded::LoadError;
+pub use router::Router;
 pub use translation::Crossing;
 
 /// The known name that is closest to a mistyped one.

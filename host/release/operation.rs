@@ -5,7 +5,7 @@ use std::sync::Arc;
 use canonhost_mapping::Fault;
 use semver::Version;
 
-use super::{PluginError, RawRequest, Release, RevisionSettings};
+use super::{LoadError, PluginError, RawRequest, Release, RevisionSettings};
 use crate::protocol::{CanonicalRequest, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step};
 use crate::sandbox::Meter;
 
@@ -17,12 +17,22 @@ pub struct Listed {
     pub revision: i64,
     pub state: State,
     pub first_activated: Option<i64>,
+    /// Set if this host could not load the release. `release` and `settings` are then only stand-ins.
+    pub load_error: Option<LoadError>,
 }
 
 impl Listed {
     /// As it stands when it is first published.
     pub fn published(release: Arc<Release>, settings: RevisionSettings) -> Self {
-        Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None }
+        Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None, load_error: None }
+    }
+
+    /// The release, unless it is only a stand-in.
+    pub fn loaded(&self) -> Result<&Release, PluginError> {
+        match &self.load_error {
+            None => Ok(&self.release),
+            Some(error) => Err(PluginError::Unloaded(format!("{}: {error}", self.release.definition))),
+        }
     }
 }
 
@@ -56,6 +66,7 @@ impl Operation {
                 algorithm: definition.digest,
                 link: parent.map(|parent| Link { parent, map: release.entries.clone(), new_keys }),
                 response_map: response.map(|response| response.map.clone()).unwrap_or_default(),
+                is_readable: !listed.load_error.as_ref().is_some_and(LoadError::is_unreadable),
             }
         };
         Self { name: name.into(), lineage: Lineage(releases.iter().map(node).collect()), releases }
@@ -87,12 +98,13 @@ impl Interpreter for Reading<'_> {
     type Failure = PluginError;
 
     fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
-        let release = &self.operation.releases[release].release;
+        let release = self.operation.releases[release].loaded()?;
         Ok(release.read(&mut self.meter, self.sent, self.max_depth)?.map_err(Problem::from))
     }
 
     fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
-        let [child, parent] = [step.child, step.parent].map(|id| &self.operation.releases[id].release);
+        let releases = &self.operation.releases;
+        let (child, parent) = (releases[step.child].loaded()?, releases[step.parent].loaded()?);
         Ok(child.cross(&mut self.meter, parent, step.direction, request)?.into_result())
     }
 }

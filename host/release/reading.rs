@@ -19,6 +19,8 @@ pub enum PluginError {
     Misbehaved(PluginId, String),
     #[error("{0}")]
     Schema(String),
+    #[error("this host cannot load {0}")]
+    Unloaded(String),
 }
 
 /// Why a release does not accept a request.

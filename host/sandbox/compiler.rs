@@ -1,11 +1,11 @@
 //! Compiles components in a child process, since wasmtime bounds neither the time nor the memory that takes.
 
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use clap::ValueEnum;
+use anyhow::Context;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use wasmtime::Engine;
@@ -57,19 +57,21 @@ impl Compiler {
     }
 
     fn spawn_child(&self, bytes: &[u8]) -> anyhow::Result<Vec<u8>> {
-        let mut input = tempfile::tempfile()?;
-        input.write_all(bytes)?;
-        input.rewind()?;
-        let layout = self.layout.to_possible_value().unwrap_or_default();
         // On Linux this path still leads to the running program after an upgrade has replaced its file.
         let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let output = Command::new(program)
-            .args([CHILD_COMMAND, layout.get_name()])
+        let mut child = Command::new(program)
+            .args([CHILD_COMMAND, self.layout.name()])
             .env_clear()
             .env("RAYON_NUM_THREADS", threads.to_string())
-            .stdin(Stdio::from(input))
-            .output()?;
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("the compiler cannot be started")?;
+        // The child reads all of its input before it writes. If it dies first, its status says why.
+        _ = child.stdin.take().map(|mut input| input.write_all(bytes));
+        let output = child.wait_with_output()?;
         match output.status.code() {
             Some(0) => Ok(output.stdout),
             Some(_) => anyhow::bail!("{}", String::from_utf8_lossy(&output.stderr).trim()),

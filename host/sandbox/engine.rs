@@ -12,12 +12,29 @@ pub const MAX_TABLE_ELEMENTS: usize = 100_000;
 const KEEP_RESIDENT_BYTES: usize = 2 << 20;
 
 /// How memories lie in the address space. Compiled code depends on it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     /// 4 GiB of addresses each, so that code needs no bounds checks.
     Reserved,
     /// Only what they use, for hosts under `ulimit -v`.
     Compact,
+}
+
+impl Layout {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reserved => "reserved",
+            Self::Compact => "compact",
+        }
+    }
+}
+
+impl std::str::FromStr for Layout {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        [Self::Reserved, Self::Compact].into_iter().find(|layout| layout.name() == name).ok_or("there is no such layout")
+    }
 }
 
 pub fn config(layout: Layout) -> Config {

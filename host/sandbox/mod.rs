@@ -21,17 +21,12 @@ pub use self::canonicalizer::{Body, Canonical, Canonicalizer, Payload, Refusal, 
 use self::compiler::Compiler;
 use crate::protocol::Digest;
 
-#[derive(Debug, Clone, clap::Args)]
-#[group(id = "sandbox")]
+#[derive(Debug, Clone)]
 pub struct Settings {
-    /// The most memory that one plugin call may use, in MiB
-    #[arg(long, env = "CANONHOST_PLUGIN_MEMORY_MIB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(2..=4096))]
+    /// For one call.
     pub plugin_memory_mib: u32,
-    /// The largest component, in bytes
-    #[arg(long, env = "CANONHOST_MAX_COMPONENT_BYTES", default_value_t = 64 << 20)]
     pub max_component_bytes: usize,
-    /// Where compiled plugins are kept; only this user may be able to write there [default: ~/.cache/canonhost]
-    #[arg(long, env = "CANONHOST_CACHE_DIR")]
+    /// Where compiled plugins are kept, if not in the user's own cache folder.
     pub cache_dir: Option<std::path::PathBuf>,
 }
 
@@ -99,6 +94,8 @@ pub struct Plugin {
 pub enum PluginKind {
     Canonicalizer(Canonicalizer),
     Adapter(Adapter),
+    /// Stands in for a stored plugin that this host cannot load. Nothing ever calls it.
+    Unloaded,
 }
 
 impl PluginKind {
@@ -106,6 +103,7 @@ impl PluginKind {
         match self {
             Self::Canonicalizer(_) => "canonicalizer",
             Self::Adapter(_) => "adapter",
+            Self::Unloaded => "unloaded",
         }
     }
 }

@@ -1,76 +1,95 @@
-//! What a host does besides answering: follow the catalogue, show that it is alive, sweep, and resume calls.
+//! What a host does besides answering: follow the catalog, show that it is alive, sweep, and resume calls.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::Service;
-use super::course::Halt;
-use crate::delivery::outbox::Outbox;
+use super::catalog::Catalog;
+use super::dispatcher::Dispatcher;
+use super::metrics::{Metrics, SAMPLE_INTERVAL};
+use super::pipeline::TicketSigner;
+use super::tasks::Tasks;
+use crate::protocol::known_key::ReconciliationReason;
 use crate::protocol::Problem;
-use crate::store::Dialect;
+use crate::store::{FORMAT, HostStatus, Store};
 
-const CATALOGUE_POLL: Duration = Duration::from_millis(200);
+const CATALOG_POLL: Duration = Duration::from_millis(200);
+const RELOAD_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const CALL_POLL: Duration = Duration::from_millis(500);
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A host that has been silent this long does not hold up an activation. It cannot act on its old catalogue anyway.
+
+/// A host that has been silent this long counts as gone. It cannot act on its old catalog anyway.
 pub const LIVENESS: Duration = Duration::from_secs(3);
 
-const CALL_POLL: Duration = Duration::from_millis(500);
-pub const CALLS_AT_ONCE: usize = 128;
+pub struct Background {
+    pub host_id: String,
+    pub hash_keys: Vec<String>,
+    pub store: Arc<Store>,
+    pub catalog: Arc<Catalog>,
+    pub tickets: Arc<TicketSigner>,
+    /// Whether the last heartbeat reached the database.
+    pub has_database: AtomicBool,
+}
 
-impl Service {
-    pub(super) fn start_background_work(self: &Arc<Self>) {
-        self.repeat("follow the catalogue", CATALOGUE_POLL, |this| async move {
-            let known = this.catalogue.load().generation;
-            if this.current_catalogue().await?.generation == known { Ok(()) } else { this.report_alive().await }
+fn repeat<T: Send + Sync + 'static, F: Future<Output = Result<(), Problem>> + Send>(
+    tasks: &Tasks,
+    (what, interval): (&'static str, Duration),
+    owner: &Arc<T>,
+    work: impl Fn(Arc<T>) -> F + Send + 'static,
+) {
+    let owner = owner.clone();
+    tasks.spawn_until_stopped(async move {
+        let mut was_failing = false;
+        loop {
+            tokio::time::sleep(interval).await;
+            let failure = work(owner.clone()).await.err();
+            if let Some(problem) = failure.clone().filter(|_| !was_failing) {
+                tracing::warn!(error = problem.for_operator().detail, "the host cannot {what}");
+            }
+            was_failing = failure.is_some();
+        }
+    });
+}
+
+impl Background {
+    pub fn start(self: &Arc<Self>, tasks: &Tasks, sweep_interval: Duration, dispatcher: &Arc<Dispatcher>, metrics: &Arc<Metrics>) {
+        repeat(tasks, ("follow the catalog", CATALOG_POLL), self, async |this| {
+            let known = this.catalog.cached().generation;
+            if this.catalog.current().await?.generation == known { Ok(()) } else { this.report_alive().await }
         });
-        self.repeat("reach the database", HEARTBEAT, |this| async move { this.report_alive().await });
-        self.repeat("sweep", self.settings.sweep_interval, |this| async move { this.sweep().await });
-        self.repeat("resume calls", CALL_POLL, Self::resume_due_calls);
-        self.repeat("sample", super::metrics::SAMPLE_INTERVAL, |this| async move {
-            this.metrics.sample();
+        repeat(tasks, ("load releases again", RELOAD_AFTER_FAILURE), self, async |this| this.catalog.retry_unloaded().await);
+        repeat(tasks, ("reach the database", HEARTBEAT), self, async |this| this.report_alive().await);
+        repeat(tasks, ("sweep", sweep_interval), self, async |this| this.sweep().await);
+        repeat(tasks, ("clean up", sweep_interval), self, async |this| this.clean_up().await);
+        repeat(tasks, ("resume calls", CALL_POLL), dispatcher, async |dispatcher| dispatcher.resume_due_calls().await);
+        repeat(tasks, ("sample", SAMPLE_INTERVAL), metrics, async |metrics| {
+            metrics.sample();
             Ok(())
         });
-        let outbox = Outbox {
-            store: self.store.clone(),
-            max_tries: self.settings.webhook_tries.into(),
-            tasks: self.tasks.clone(),
-        };
-        self.tasks.spawn(outbox.run(self.stop.clone()));
     }
 
-    fn repeat<F>(self: &Arc<Self>, task: &'static str, interval: Duration, work: fn(Arc<Self>) -> F)
-    where
-        F: Future<Output = Result<(), Problem>> + Send + 'static,
-    {
-        let this = self.clone();
-        let forever = async move {
-            let mut was_failing = false;
-            loop {
-                tokio::time::sleep(interval).await;
-                let failure = work(this.clone()).await.err();
-                if let Some(problem) = failure.clone().filter(|_| !was_failing) {
-                    tracing::warn!(error = problem.for_operator().detail, "the host cannot {task}");
-                }
-                was_failing = failure.is_some();
-            }
+    pub async fn report_alive(&self) -> Result<(), Problem> {
+        let catalog = self.catalog.cached();
+        let status = HostStatus {
+            id: self.host_id.clone(),
+            generation: catalog.generation,
+            format: FORMAT,
+            hash_keys: self.hash_keys.clone(),
+            unloaded_releases: catalog.unloaded().map(|(listed, _)| listed.release.definition.to_string()).collect(),
         };
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(forever));
-    }
-
-    pub(super) async fn report_alive(&self) -> Result<(), Problem> {
-        let generation = self.catalogue.load().generation;
-        let reported = self.store.heartbeat(&self.host_id, generation).await;
-        self.is_ready.store(reported.is_ok(), Ordering::Relaxed);
+        let reported = self.store.heartbeat(&status).await;
+        self.has_database.store(reported.is_ok(), Ordering::Relaxed);
         reported?;
-        if self.store.dialect == Dialect::Postgres {
-            self.signer.update(self.store.ticket_basis().await?);
+        // Read each time, since a restore can bring another secret.
+        if let Some(secret) = self.store.ticket_secret().await? {
+            self.tickets.set_secret(&secret);
         }
         Ok(())
     }
 
+    /// Deletes expired records.
     async fn sweep(&self) -> Result<(), Problem> {
-        for served in self.catalogue.load_full().operations.values() {
+        for served in self.catalog.cached().operations.values() {
             let versions = served.operation.lineage.0.iter().map(|node| node.version.to_string());
             // Records of unknown provenance are filed under no release.
             for release in versions.chain([String::new()]).collect::<Vec<_>>() {
@@ -85,17 +104,19 @@ impl Service {
         Ok(())
     }
 
-    /// Each call goes on by itself, so that one provider that hangs delays no other.
-    async fn resume_due_calls(self: Arc<Self>) -> Result<(), Problem> {
-        for key in self.store.due_calls(self.background_calls.available_permits() as i64).await? {
-            let (this, Ok(permit)) = (self.clone(), self.background_calls.clone().try_acquire_owned()) else { break };
-            self.tasks.spawn(async move {
-                if let Err(Halt::Problem(Problem { cause: Some(cause), .. })) = this.resume_call(key).await {
-                    tracing::warn!(cause, "a call to a provider is still unsettled");
-                }
-                drop(permit);
-            });
+    /// Removes what no live host needs any more.
+    async fn clean_up(&self) -> Result<(), Problem> {
+        let hosts = self.store.hosts_seen_within(LIVENESS).await?;
+        let is_everywhere = |id: &&String| hosts.iter().all(|host| host.hash_keys.contains(id));
+        let shared_keys: Vec<_> = self.hash_keys.iter().filter(is_everywhere).collect();
+        self.store.close_reconciliations(&ReconciliationReason::HashKeyMissing.to_string(), &shared_keys).await?;
+
+        let catalog = self.catalog.current().await?;
+        // Other hosts may be running an effect that this one cannot read.
+        if catalog.unloaded().any(|(_, error)| error.is_unreadable()) {
+            return Ok(());
         }
-        Ok(())
+        let effects: Vec<_> = catalog.operations.values().flat_map(|served| served.effects.iter().flatten()).cloned().collect();
+        Ok(self.store.clean_up(&effects, hosts.iter().any(|host| host.format == 1)).await?)
     }
 }

@@ -20,12 +20,13 @@ impl<'a> Head<'a> {
         self.headers.iter().filter(move |(sent, _)| *sent == name).map(|(_, value)| *value)
     }
 
-    /// A header that may be sent at most once, as text.
+    /// A header that may be sent at most once, as text. Only ASCII white space is trimmed: any other may be all that
+    /// tells two scopes apart.
     pub fn one(&self, name: &str, code: Code) -> Result<Option<&'a str>, Problem> {
         let mut values = self.all(name).map(str::from_utf8);
         match (values.next(), values.next()) {
             (None, _) => Ok(None),
-            (Some(Ok(value)), None) => Ok(Some(value.trim())),
+            (Some(Ok(value)), None) => Ok(Some(value.trim_ascii())),
             _ => Err(Problem::new(code, format!("Send the {name} header once, as UTF-8 text."))),
         }
     }
@@ -33,7 +34,7 @@ impl<'a> Head<'a> {
     pub fn bearer(&self) -> Result<&'a str, Problem> {
         let credentials = self.one("authorization", Code::Unauthenticated)?.and_then(|value| value.split_once(' '));
         let token =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim_ascii());
         token.ok_or_else(|| Problem::new(Code::Unauthenticated, "Send a token, as in `Authorization: Bearer <token>`."))
     }
 
@@ -51,7 +52,7 @@ impl<'a> Head<'a> {
         IdempotencyKey::from_header(major.key_header_as_shown(), self.all(major.key_header()))
     }
 
-    pub fn sent(&self, major: &Definition, body: RawBody) -> Result<RawRequest, Problem> {
+    pub fn raw_request(&self, major: &Definition, body: RawBody) -> Result<RawRequest, Problem> {
         let declared = major.headers.iter().flat_map(|name| self.all(name).map(|value| (name.clone(), value.to_vec())));
         Ok(RawRequest {
             method: self.method.to_owned(),

@@ -13,13 +13,21 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 
-use super::{Service, Trace};
+use crate::store::Store;
 
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
 const SAMPLES_KEPT: usize = 180;
 
 /// Every value is a name that the host has checked, so none needs escaping.
 type Labels<const N: usize> = [(&'static str, Arc<str>); N];
+
+/// What became known about a request on its way, for logs and self.
+#[derive(Default)]
+pub struct Trace {
+    pub operation: Option<Arc<str>>,
+    pub release: Option<semver::Version>,
+    pub key_is_known: bool,
+}
 
 pub struct Metrics {
     registry: Registry,
@@ -29,6 +37,7 @@ pub struct Metrics {
     connections: Family<Labels<1>, Gauge>,
     outbox_lag: Family<Labels<1>, Gauge>,
     reconciliations: Gauge,
+    unloaded_releases: Gauge,
     /// Executions, replays and conflicts since the last sample.
     recent: [AtomicU64; 3],
     samples: Mutex<VecDeque<Sample>>,
@@ -53,6 +62,7 @@ impl Metrics {
             connections: Family::default(),
             outbox_lag: Family::default(),
             reconciliations: Gauge::default(),
+            unloaded_releases: Gauge::default(),
             recent: Default::default(),
             samples: Mutex::default(),
         };
@@ -63,6 +73,7 @@ impl Metrics {
         registry.register("database_connections", "Connections to the database", this.connections.clone());
         registry.register("outbox_lag_seconds", "Age of each subscriber's next message", this.outbox_lag.clone());
         registry.register("open_reconciliations", "Records that wait for an operator", this.reconciliations.clone());
+        registry.register("unloaded_releases", "Releases that this host cannot load", this.unloaded_releases.clone());
         this
     }
 
@@ -99,26 +110,24 @@ impl Metrics {
     pub fn samples(&self) -> Vec<Sample> {
         self.samples.lock().iter().cloned().chain([self.current(|count| count.load(Ordering::Relaxed))]).collect()
     }
-}
 
-impl Service {
     /// The OpenMetrics text. Figures from the database keep their last value while it is away.
-    pub async fn scrape(&self) -> String {
-        let metrics = &self.metrics;
-        let (in_use, open) = self.store.connections();
-        metrics.connections.get_or_create(&[("state", "in_use".into())]).set(in_use as i64);
-        metrics.connections.get_or_create(&[("state", "open".into())]).set(open as i64);
-        if let (Ok(count), Ok(subscribers)) = (self.store.count_doubts().await, self.store.subscribers().await) {
-            metrics.reconciliations.set(count);
-            metrics.outbox_lag.clear();
+    pub(super) async fn scrape(&self, store: &Store, unloaded_releases: usize) -> String {
+        self.unloaded_releases.set(unloaded_releases as i64);
+        let (in_use, open) = store.connections();
+        self.connections.get_or_create(&[("state", "in_use".into())]).set(in_use as i64);
+        self.connections.get_or_create(&[("state", "open".into())]).set(open as i64);
+        if let (Ok(count), Ok(subscribers)) = (store.count_reconciliations().await, store.subscribers().await) {
+            self.reconciliations.set(count);
+            self.outbox_lag.clear();
             for subscriber in subscribers {
-                if let Ok(lag_ms) = self.store.outbox_lag_ms(&subscriber).await {
-                    metrics.outbox_lag.get_or_create(&[("subscriber", subscriber.name.into())]).set(lag_ms / 1000);
+                if let Ok(lag_ms) = store.outbox_lag_ms(&subscriber).await {
+                    self.outbox_lag.get_or_create(&[("subscriber", subscriber.name.into())]).set(lag_ms / 1000);
                 }
             }
         }
         let mut text = String::new();
-        _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
 }

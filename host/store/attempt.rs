@@ -1,178 +1,158 @@
-//! A first attempt: in one transaction, make sure that the key is new, run the effect, and store the record.
+//! What a request asks of the database: a look-up, or a first attempt. An attempt is one transaction that makes sure
+//! that the key is new, runs the effect, and stores the record.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lanes::SharedLane;
-use super::{Dialect, Result, Sighting, Store, sql};
-use crate::protocol::{Digest, Outcome, Pin, RecordKey};
-use crate::release::SqlEffect;
+use semver::Version;
 
-/// One revision's SQL, with what the engines have learnt about running it.
-pub struct Program {
-    pub(super) sql: String,
-    /// Only if its author allows shared transactions.
-    shared_lane: Option<SharedLane>,
-    rejections: Vec<(String, Outcome)>,
-    pub(super) installation: super::postgres::Installation,
-    /// Its statements on SQLite, once they are split.
-    pub(super) statements: std::sync::OnceLock<Result<Vec<String>, String>>,
-}
+use super::effect::PreparedEffect;
+use super::error::{Result, StoreError};
+use super::query::{Columns, FromRow, from_json};
+use crate::protocol::{Digest, Outcome, Pin, Progress, Record, RecordKey};
 
-impl Program {
-    /// `None` if the effect has no SQL for this engine.
-    pub fn new(effect: &SqlEffect, dialect: Dialect) -> Option<Arc<Self>> {
-        let outcome =
-            |rejection: &crate::release::Rejection| Some((rejection.error.clone(), rejection.outcome().ok()?));
-        Some(Arc::new(Self {
-            sql: effect.text(dialect)?.to_owned(),
-            shared_lane: effect.shared_transaction.then(SharedLane::default),
-            rejections: effect.reject.iter().filter_map(outcome).collect(),
-            installation: Default::default(),
-            statements: std::sync::OnceLock::new(),
-        }))
-    }
-}
-
-/// A record, but for its outcome.
+/// All of a record but its key and its outcome. Only an imported one may lack a pin or a hash.
 #[derive(Debug, Clone)]
-pub struct Entry {
-    pub pin: Pin,
-    pub digest: Digest,
-    pub request_hash: Digest,
+pub struct NewRecord {
+    pub pin: Option<Pin>,
+    pub digest: Option<Digest>,
+    pub request_hash: Option<Digest>,
     pub hash_key: Option<String>,
     pub retention_ms: i64,
 }
 
-/// Eight parameters.
-impl sql::Bind for &Entry {
-    fn bind_to(self, parameters: &mut Vec<sql::Cell>) {
-        (&self.pin.release).bind_to(parameters);
-        (&self.pin.reader).bind_to(parameters);
-        (&self.pin.canonicalizer).bind_to(parameters);
-        i64::from(self.pin.response_version).bind_to(parameters);
-        (&self.digest).bind_to(parameters);
-        (&self.request_hash).bind_to(parameters);
-        self.hash_key.as_deref().bind_to(parameters);
-        self.retention_ms.bind_to(parameters);
+impl NewRecord {
+    /// Empty where the provenance is unknown.
+    pub(super) fn release(&self) -> String {
+        self.pin.as_ref().map(|pin| pin.release.to_string()).unwrap_or_default()
     }
 }
 
-/// Three parameters.
-impl sql::Bind for Option<&Outcome> {
-    fn bind_to(self, parameters: &mut Vec<sql::Cell>) {
-        self.map(|outcome| i64::from(outcome.status)).bind_to(parameters);
-        self.and_then(Outcome::headers_json).bind_to(parameters);
-        self.map(|outcome| &*outcome.body).bind_to(parameters);
-    }
+/// A record that an earlier system made.
+pub struct ImportRow {
+    pub key: RecordKey,
+    /// Its retention counts from the import, so that an old record is not swept the moment it arrives.
+    pub record: NewRecord,
+    /// Absent if the earlier system failed, and so may or may not have executed the request.
+    pub outcome: Option<Outcome>,
+    pub created_at_ms: Option<i64>,
 }
 
 pub enum Work {
-    Sql {
-        entry: Entry,
-        program: Arc<Program>,
-        request: String,
-        volatile: String,
-    },
+    Sql { record: NewRecord, effect: Arc<PreparedEffect>, request: String, volatile: String },
     /// An outcome with no effect.
-    Outcome {
-        entry: Entry,
-        outcome: Outcome,
-    },
+    Outcome { record: NewRecord, outcome: Outcome },
     /// A pending record, and a call to a provider that this host may make for the length of the lease.
-    Call {
-        entry: Entry,
-        call: String,
-        lease: Duration,
-    },
-    /// Stores nothing. It finds out whether an attempt with this key is recorded or in flight.
-    Probe,
+    Call { record: NewRecord, call: String, lease: Duration },
+    /// Comes before a refusal, and stores no record. It finds out whether an attempt with this key is recorded or in
+    /// flight. If none is, it can end the tickets that are out for the key, and remember that for as long as given.
+    Probe { revoke_tickets_for: Option<Duration> },
 }
 
 pub struct Attempt {
     pub key: RecordKey,
-    /// Of the catalogue that the attempt was planned by.
+    /// Of the catalog that the attempt was planned by.
     pub generation: i64,
     pub work: Work,
 }
 
-#[derive(Debug)]
-pub enum Attempted {
-    /// Committed and durable, with this outcome unless the work had none.
-    Done(Option<Outcome>),
-    /// The key has a record. Nothing ran.
-    Known,
-    /// Another attempt holds the key. Nothing ran.
-    Busy,
-    /// The catalogue has changed. Nothing ran.
-    Stale,
-    /// The database chose this transaction to lose a conflict. It rolled back, and may be tried again.
-    Contended,
-    /// The effect rolled back, and nothing was stored.
-    Failed(String),
-}
-
-/// What an engine says about one member of a batch.
-#[derive(Debug)]
-pub(super) enum Answer {
-    Final(Attempted),
-    /// The effect rolled back with an error that goes by these names.
-    Error {
-        names: Vec<String>,
-        message: String,
-    },
-    /// It was not run, or its shared transaction rolled back.
-    RunAlone,
-}
-
 impl Attempt {
-    pub(super) fn shared_lane(&self) -> Option<&SharedLane> {
+    pub(super) fn effect(&self) -> Option<&PreparedEffect> {
         match &self.work {
-            Work::Sql { program, .. } => program.shared_lane.as_ref(),
+            Work::Sql { effect, .. } => Some(effect),
             _ => None,
         }
     }
 }
 
-impl Store {
-    /// The transaction runs to its end even if the caller goes away.
-    pub async fn attempt(&self, attempt: Attempt) -> Result<Attempted> {
-        let mut attempt = Arc::new(attempt);
-        let mut may_share = true;
-        loop {
-            match (self.lanes.attempt(&attempt, may_share).await?, &attempt.work) {
-                (Answer::RunAlone, _) => may_share = false,
-                // Under snapshot isolation the probe may have looked before the key's last holder committed.
-                (Answer::Final(Attempted::Done(_)), Work::Probe) if self.dialect == Dialect::Postgres => {
-                    let is_known = self.look_up(&attempt.key).await?.record.is_some();
-                    return Ok(if is_known { Attempted::Known } else { Attempted::Done(None) });
-                }
-                (Answer::Final(attempted), _) => return Ok(attempted),
-                (Answer::Error { names, .. }, Work::Sql { entry, program, .. })
-                    if let Some((_, outcome)) = program.rejections.iter().find(|(name, _)| names.contains(name)) =>
-                {
-                    // A duplicate may slip in first. It then settles the key, and no one has been told otherwise.
-                    let work = Work::Outcome { entry: entry.clone(), outcome: outcome.clone() };
-                    attempt = Arc::new(Attempt { key: attempt.key.clone(), generation: attempt.generation, work });
-                }
-                (Answer::Error { message, .. }, _) => return Ok(Attempted::Failed(message)),
-            }
-        }
-    }
+#[derive(Debug, Clone)]
+pub enum AttemptResult {
+    /// The record and this outcome are committed and durable.
+    Settled(Outcome),
+    /// The pending record and its call are committed and durable.
+    Pending { created_at_ms: i64 },
+    /// A probe found the key unused.
+    KeyIsNew,
+    /// The key has a record. Nothing ran.
+    KeyIsKnown,
+    /// Another attempt holds the key. Nothing ran.
+    KeyIsLocked,
+    /// The catalog has changed. Nothing ran.
+    CatalogIsStale,
+    /// The database chose this transaction to lose a conflict. It rolled back, and may be tried again.
+    LostConflict,
+    /// The effect rolled back, and nothing was stored.
+    Failed(String),
+}
 
-    /// Look-ups that are waiting at the same moment travel together.
-    pub async fn look_up(&self, key: &RecordKey) -> Result<Sighting> {
-        let mut row = self.lanes.look_up(key.clone()).await?;
-        let generation = row.take()?;
-        Ok(Sighting {
-            generation,
-            record: if row.next_is_null() { None } else { Some(sql::FromRow::from_row(&mut row)?) },
+/// What an engine says about one member of a batch.
+#[derive(Debug, Clone)]
+pub(super) enum MemberResult {
+    Final(AttemptResult),
+    /// The effect rolled back with an error that goes by these names.
+    Error { names: Vec<String>, message: String },
+    /// It was not run, or its shared transaction rolled back.
+    RunAlone,
+    /// Its shared transaction met a lock and rolled back, as the next ones probably would.
+    SharingBlocked,
+}
+
+/// What the database says about a key at one moment.
+#[derive(Debug)]
+pub struct LookupResult {
+    pub generation: i64,
+    /// By the database's clock, in microseconds since 1970.
+    pub at_us: i64,
+    /// The transaction that wrote the record, where commits wait for a standby.
+    pub(super) written_by: Option<i64>,
+    pub record: Option<Record>,
+}
+
+impl FromRow for LookupResult {
+    fn from_row(row: &mut impl Columns) -> Result<Self> {
+        Ok(Self {
+            generation: row.read()?,
+            at_us: row.read()?,
+            written_by: row.read()?,
+            record: row.read::<Option<String>>()?.map(|state| read_record(&state, row)).transpose()?,
         })
     }
+}
 
-    /// Waits for the transactions that are under way, and closes the idle connections.
-    pub async fn drain(&self) {
-        self.lanes.drain().await;
-        self.engine.close_idle();
-    }
+fn read_record(state: &str, row: &mut impl Columns) -> Result<Record> {
+    let release: String = row.read()?;
+    let pin = match (row.read::<Option<Version>>()?, row.read::<Option<Digest>>()?, row.read::<Option<i32>>()?) {
+        (Some(reader), Some(canonicalizer), Some(response_version)) => Some(Pin {
+            release: release.parse().map_err(StoreError::damaged)?,
+            reader,
+            canonicalizer,
+            response_version: response_version as u32,
+        }),
+        _ => None,
+    };
+    Ok(Record {
+        pin,
+        digest: row.read()?,
+        request_hash: row.read()?,
+        hash_key: row.read()?,
+        overrides: read_optional_json(row)?,
+        imported: row.read()?,
+        created_at_ms: row.read()?,
+        expires_at_ms: row.read()?,
+        progress: match state {
+            "settled" => Progress::Settled(Outcome {
+                status: row.read::<i16>()? as u16,
+                headers: read_optional_json(row)?,
+                body: row.read::<Vec<u8>>()?.into(),
+            }),
+            "pending" => Progress::Pending,
+            "ambiguous" => Progress::Ambiguous,
+            "redacted" => Progress::Redacted,
+            other => return Err(StoreError::damaged(format!("the state {other:?}"))),
+        },
+    })
+}
+
+fn read_optional_json<T: serde::de::DeserializeOwned + Default>(row: &mut impl Columns) -> Result<T> {
+    row.read::<Option<String>>()?.map_or_else(|| Ok(T::default()), |text| from_json(&text))
 }

@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Statement, from_columns};
-use super::{Result, Store};
+use super::error::Result;
+use super::ledger::Store;
+use super::query::{Priority, Query, from_columns, queries};
 
-const ADD: &str = "insert into canonhost.audit (at_ms, actor, action, subject) values (canonhost.now_ms(), $1, $2, $3)";
-const LIST: &str =
-    "select id, at_ms, actor, action, subject from canonhost.audit where id < $1 order by id desc limit $2";
+queries! {
+    "audit";
+    fn add_entry(actor: &str, action: &str, subject: &str);
+    fn entries(before_id: i64, limit: i64) -> AuditEntry;
+    fn find_entry(action: &str, subject: &str) -> i64;
+}
 
 pub struct Audit {
     actor: String,
@@ -30,18 +34,23 @@ impl Audit {
         Self { actor: actor.to_owned(), action, subject: subject.to_string() }
     }
 
-    pub(super) fn statement(&self) -> Statement {
-        Statement::new(ADD).bind(self.actor.as_str()).bind(self.action).bind(self.subject.as_str())
+    pub(super) fn query(&self) -> Query {
+        add_entry(&self.actor, self.action, &self.subject)
     }
 }
 
 impl Store {
     pub async fn audit(&self, audit: &Audit) -> Result<()> {
-        self.write([audit.statement()]).await.map(drop)
+        self.write(Priority::Background, [audit.query()]).await.map(drop)
+    }
+
+    /// Whether anyone has done the same to the same subject before.
+    pub async fn has_audit_entry(&self, audit: &Audit) -> Result<bool> {
+        Ok(!self.read(find_entry(audit.action, &audit.subject)).await?.is_empty())
     }
 
     /// Newest first.
-    pub async fn audit_entries(&self, before_id: i64, most: i64) -> Result<Vec<AuditEntry>> {
-        self.read(Statement::new(LIST).bind(before_id).bind(most)).await
+    pub async fn audit_entries(&self, before_id: i64, limit: i64) -> Result<Vec<AuditEntry>> {
+        self.read(entries(before_id, limit)).await
     }
 }

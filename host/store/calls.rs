@@ -1,70 +1,117 @@
-//! Calls to providers, from a record's commit until it is settled.
+//! Calls to providers, from a record's commit until it is settled or freed.
+//!
+//! A key that was freed can be used again, so each change names its record by when it was created as well. Every
+//! transaction locks the record before its call, so that no two of them deadlock.
 
 use std::time::Duration;
 
-use super::records::{forget_doubt, raise_doubt};
-use super::sql::{from_columns, query};
-use super::{Audit, Result, Store};
+use super::audit::Audit;
+use super::error::Result;
+use super::ledger::Store;
+use super::query::{Priority, from_columns, queries};
+use super::reconciliations;
 use crate::protocol::{Digest, Outcome, RecordKey};
 
-const QUERIES: &str = include_str!("queries/calls.sql");
+queries! {
+    "calls";
+    fn find(key: &RecordKey) -> StoredCall;
+    fn due(limit: i64) -> RecordKey;
+    fn start_next_try(key: &RecordKey, created_at_ms: i64, tries: i64, lease: Duration);
+    fn postpone(key: &RecordKey, created_at_ms: i64, tries: i64, delay: Duration);
+    fn delete_call(key: &RecordKey);
+    fn delete_call_at_try(key: &RecordKey, tries: i64);
+    fn settle(key: &RecordKey, created_at_ms: i64, hash: Option<&Digest>, outcome: Option<&Outcome>, retention_ms: i64);
+    fn mark_ambiguous(key: &RecordKey, created_at_ms: i64);
+    fn delete_record(key: &RecordKey, created_at_ms: i64, state: &str);
+}
+
+/// One try of one record's call. Only the host that makes it reports on it.
+#[derive(Clone)]
+pub struct CallTry {
+    pub key: RecordKey,
+    pub created_at_ms: i64,
+    /// The first is 1.
+    pub number: i64,
+}
 
 pub struct StoredCall {
-    pub call: String,
-    /// Names the latest try, so that only its own host reports on it.
+    /// Of its record.
+    pub created_at_ms: i64,
     pub tries: i64,
+    pub call: String,
     /// Some host is making it now.
     pub is_leased: bool,
     /// How long ago the first try began that the provider may have executed.
     pub doubtful_for_ms: Option<i64>,
 }
-from_columns!(StoredCall { call, tries, is_leased, doubtful_for_ms });
+from_columns!(StoredCall { created_at_ms, tries, call, is_leased, doubtful_for_ms });
+
+/// The outcome for a pending or ambiguous record.
+pub struct Settlement<'a> {
+    pub key: &'a RecordKey,
+    pub created_at_ms: i64,
+    pub request_hash: Option<&'a Digest>,
+    pub outcome: &'a Outcome,
+    pub retention_ms: i64,
+}
 
 impl Store {
     pub async fn call(&self, key: &RecordKey) -> Result<Option<StoredCall>> {
-        self.read_one(query!("find", key).for_request()).await
+        Ok(self.read_for_request(find(key)).await?.pop())
     }
 
-    pub async fn due_calls(&self, most: i64) -> Result<Vec<RecordKey>> {
-        self.read(query!("due", most)).await
+    pub async fn due_calls(&self, limit: i64) -> Result<Vec<RecordKey>> {
+        self.read(due(limit)).await
     }
 
-    /// Starts the try after `tries`, unless another host has.
-    pub async fn take_call(&self, key: &RecordKey, tries: i64, lease: Duration) -> Result<bool> {
-        self.write([query!("take", key, lease, tries).into_guard().for_request()]).await
+    /// Takes the lease for the try after `last`. False if another host has.
+    pub async fn start_next_try(&self, last: &CallTry, lease: Duration) -> Result<bool> {
+        let start = start_next_try(&last.key, last.created_at_ms, last.number, lease);
+        self.write(Priority::Request, [start.required()]).await
     }
 
-    /// Ends a try that settled nothing.
-    pub async fn put_call_back(&self, key: &RecordKey, tries: i64, delay: Duration, is_doubtful: bool) -> Result<()> {
-        self.write([query!("put_back", key, tries, delay, is_doubtful).for_request()]).await.map(drop)
+    /// Ends a try that leaves the call in doubt, to be repeated after the delay.
+    pub async fn postpone_call(&self, last: &CallTry, delay: Duration) -> Result<()> {
+        self.write(Priority::Request, [postpone(&last.key, last.created_at_ms, last.number, delay)]).await.map(drop)
     }
 
-    /// Leaves the record to an operator, unless a later try has begun. Says whether it did.
-    pub async fn give_up_call(&self, key: &RecordKey, tries: i64, reason: &str) -> Result<bool> {
-        let erase = query!("erase_try", key, tries).into_guard().for_request();
-        // Every transaction locks the record before its call, so that no two of them deadlock.
-        self.write([query!("mark_ambiguous", key).into_guard(), erase, raise_doubt(key, reason)]).await
+    /// Deletes a pending record whose call provably never ran. False if it has changed, or a later try has begun.
+    pub async fn free_pending_key(&self, CallTry { key, created_at_ms, number }: &CallTry) -> Result<bool> {
+        let queries = [
+            delete_record(key, *created_at_ms, "pending").required(),
+            delete_call_at_try(key, *number).required(),
+            reconciliations::close(key),
+        ];
+        self.write(Priority::Request, queries).await
     }
 
-    /// Stores a provider's answer, or with `audit` an operator's word on an ambiguous call. The hash keeps a late
-    /// answer from settling a later use of the key. Says whether the record was still open.
-    pub async fn settle(
-        &self,
-        key: &RecordKey,
-        request_hash: &Digest,
-        outcome: &Outcome,
-        retention_ms: i64,
-        audit: Option<&Audit>,
-    ) -> Result<bool> {
-        let also_open = if audit.is_some() { "ambiguous" } else { "pending" };
-        let settle =
-            query!("settle", key, Some(outcome), retention_ms, also_open, request_hash).into_guard().for_request();
-        let statements = [settle, query!("erase", key), forget_doubt(key)];
-        self.write(statements.into_iter().chain(audit.map(Audit::statement)).collect::<Vec<_>>()).await
+    /// Leaves the record to an operator. False if it has changed, or a later try has begun.
+    pub async fn mark_ambiguous(&self, CallTry { key, created_at_ms, number }: &CallTry, reason: &str) -> Result<bool> {
+        let queries = [
+            mark_ambiguous(key, *created_at_ms).required(),
+            delete_call_at_try(key, *number).required(),
+            // This reason matters more than any that a retry has left.
+            reconciliations::close(key),
+            reconciliations::open(key, reason),
+        ];
+        self.write(Priority::Request, queries).await
     }
 
-    /// Deletes an ambiguous record, so that its key can execute again. Says whether there was one.
-    pub async fn free_key(&self, key: &RecordKey, audit: &Audit) -> Result<bool> {
-        self.write([query!("free", key).into_guard(), forget_doubt(key), audit.statement()]).await
+    /// Stores a provider's answer, or with `audit` an operator's decision. False if the record was no longer open.
+    pub async fn settle(&self, settlement: &Settlement<'_>, audit: Option<&Audit>) -> Result<bool> {
+        let Settlement { key, created_at_ms, request_hash, outcome, retention_ms } = *settlement;
+        let mut queries = vec![
+            settle(key, created_at_ms, request_hash, Some(outcome), retention_ms).required(),
+            delete_call(key),
+            reconciliations::close(key),
+        ];
+        queries.extend(audit.map(Audit::query));
+        self.write(Priority::Request, queries).await
+    }
+
+    /// Deletes an ambiguous record, so that its key can execute again. False if it has changed.
+    pub async fn free_ambiguous_key(&self, key: &RecordKey, created_at_ms: i64, audit: &Audit) -> Result<bool> {
+        let delete = delete_record(key, created_at_ms, "ambiguous").required();
+        self.write(Priority::Background, [delete, reconciliations::close(key), audit.query()]).await
     }
 }

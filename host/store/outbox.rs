@@ -5,10 +5,30 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::sql::{from_columns, query};
-use super::{Audit, Result, Store};
+use super::audit::Audit;
+use super::error::Result;
+use super::ledger::Store;
+use super::query::{Priority, from_columns, queries};
 
-const QUERIES: &str = include_str!("queries/outbox.sql");
+queries! {
+    "outbox";
+    fn subscribers() -> Subscriber;
+    fn add_subscriber(name: &str, topic: &str, url: &str, secret: &str);
+    fn rotate_secret(name: &str, secret: &str, overlap: Duration);
+    fn remove_subscriber(name: &str);
+    fn remove_deliveries(subscriber: &str);
+    fn waiting(topic: &str, limit: i64) -> i64;
+    fn lock_topic(topic: &str);
+    fn fan_out(topic: &str, message_ids: &[i64]);
+    fn remove_waiting(topic: &str, message_ids: &[i64]);
+    fn subscriber_with_work(name: &str) -> Subscriber;
+    fn take(subscriber: &str, limit: i64, lease: Duration) -> Delivery;
+    fn acknowledge(delivery_ids: &[i64]);
+    fn postpone(delivery_id: i64, delay: Option<Duration>, error: &str);
+    fn dead_letters(subscriber: &str, limit: i64) -> DeadLetter;
+    fn redeliver(subscriber: &str, message_id_or_empty: &str);
+    fn oldest_undelivered(subscriber: &str, topic: &str) -> Option<i64>;
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Subscriber {
@@ -50,68 +70,66 @@ pub struct Postponement {
 
 impl Store {
     pub async fn subscribers(&self) -> Result<Vec<Subscriber>> {
-        self.read(query!("subscribers")).await
+        self.read(subscribers()).await
     }
 
     /// Says whether the name was free.
     pub async fn add_subscriber(&self, new: &Subscriber, audit: &Audit) -> Result<bool> {
-        let add =
-            query!("add_subscriber", new.name.as_str(), new.topic.as_str(), new.url.as_str(), new.secret.as_str());
-        self.write([add.into_guard(), audit.statement()]).await
+        let add = add_subscriber(&new.name, &new.topic, &new.url, &new.secret);
+        self.write(Priority::Background, [add.required(), audit.query()]).await
     }
 
     pub async fn rotate_secret(&self, name: &str, secret: &str, overlap: Duration, audit: &Audit) -> Result<bool> {
-        self.write([query!("rotate_secret", name, secret, overlap).into_guard(), audit.statement()]).await
+        self.write(Priority::Background, [rotate_secret(name, secret, overlap).required(), audit.query()]).await
     }
 
     pub async fn remove_subscriber(&self, name: &str, audit: &Audit) -> Result<bool> {
-        self.write([
-            query!("remove_subscriber", name).into_guard(),
-            query!("remove_deliveries", name),
-            audit.statement(),
+        self.write(Priority::Background, [
+            remove_subscriber(name).required(),
+            remove_deliveries(name),
+            audit.query(),
         ])
         .await
     }
 
-    /// Hands up to `most` of a topic's messages to its subscribers, and counts them.
-    pub async fn fan_out(&self, topic: &str, most: usize) -> Result<usize> {
-        let ids: Vec<i64> = self.read(query!("waiting", topic, most as i64)).await?;
+    /// Hands up to `limit` of a topic's messages to its subscribers, and counts them.
+    pub async fn fan_out(&self, topic: &str, limit: usize) -> Result<usize> {
+        let ids: Vec<i64> = self.read(waiting(topic, limit as i64)).await?;
         if !ids.is_empty() {
-            let (lock, ids) = (query!("lock_topic", topic).into_guard(), ids.as_slice());
-            self.write([lock, query!("fan_out", topic, ids), query!("remove_waiting", topic, ids)]).await?;
+            let (lock, ids) = (lock_topic(topic).required(), ids.as_slice());
+            self.write(Priority::Background, [lock, fan_out(topic, ids), remove_waiting(topic, ids)]).await?;
         }
         Ok(ids.len())
     }
 
     /// A subscriber as it is now, if any of its deliveries is due.
     pub async fn subscriber_with_work(&self, name: &str) -> Result<Option<Subscriber>> {
-        Ok(self.read(query!("subscriber_with_work", name)).await?.pop())
+        Ok(self.read(subscriber_with_work(name)).await?.pop())
     }
 
     /// Deliveries that are due. No other host takes them during the lease.
-    pub async fn take_deliveries(&self, subscriber: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>> {
-        self.write_returning([query!("take", subscriber, most as i64, lease)]).await
+    pub async fn take_deliveries(&self, subscriber: &str, limit: usize, lease: Duration) -> Result<Vec<Delivery>> {
+        self.write_returning(take(subscriber, limit as i64, lease), Vec::new()).await
     }
 
     pub async fn report_deliveries(&self, delivered: &[i64], failed: Vec<Postponement>) -> Result<()> {
-        let postponements = failed.into_iter().map(|failed| query!("postpone", failed.id, failed.delay, failed.error));
-        self.write(postponements.chain([query!("acknowledge", delivered)]).collect::<Vec<_>>()).await.map(drop)
+        let postponements = failed.into_iter().map(|failed| postpone(failed.id, failed.delay, &failed.error));
+        self.write(Priority::Background, postponements.chain([acknowledge(delivered)]).collect::<Vec<_>>()).await.map(drop)
     }
 
-    pub async fn dead_letters(&self, subscriber: &str, most: i64) -> Result<Vec<DeadLetter>> {
-        self.read(query!("dead_letters", subscriber, most)).await
+    pub async fn dead_letters(&self, subscriber: &str, limit: i64) -> Result<Vec<DeadLetter>> {
+        self.read(dead_letters(subscriber, limit)).await
     }
 
     /// Makes one of a subscriber's dead letters due again, or all of them, and counts them.
     pub async fn redeliver(&self, subscriber: &str, message_id: Option<&str>, audit: &Audit) -> Result<usize> {
-        let redeliver = query!("redeliver", subscriber, message_id.unwrap_or_default()).into_guard();
-        Ok(self.write_returning::<i64>([redeliver, audit.statement()]).await?.len())
+        let redeliver = redeliver(subscriber, message_id.unwrap_or_default()).required();
+        Ok(self.write_returning(redeliver, vec![audit.query()]).await?.len())
     }
 
     /// The age of the message that is next in line for a subscriber.
     pub async fn outbox_lag_ms(&self, subscriber: &Subscriber) -> Result<i64> {
-        let lag =
-            self.read_one(query!("oldest_undelivered", subscriber.name.as_str(), subscriber.topic.as_str())).await?;
+        let lag = self.read(oldest_undelivered(&subscriber.name, &subscriber.topic)).await?.pop();
         Ok(lag.flatten().unwrap_or(0))
     }
 }

@@ -2,11 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::sql::{FromRow, Name, Row, query};
-use super::{Audit, Result, Store};
+use super::audit::Audit;
+use super::error::{Result, StoreError};
+use super::ledger::Store;
+use super::query::{Columns, FromRow, Priority, from_columns, queries};
 use crate::protocol::Digest;
 
-const QUERIES: &str = include_str!("queries/tokens.sql");
+queries! {
+    "tokens";
+    fn add(id: &str, hash: &Digest, role: &str, name: &str);
+    fn find(hash: &Digest) -> Token;
+    fn list() -> Token;
+    fn revoke(id: &str);
+    fn raise_generation();
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename = "Role", rename_all = "kebab-case")]
@@ -39,30 +48,30 @@ pub struct Token {
     pub created_at_ms: i64,
     pub revoked_at_ms: Option<i64>,
 }
+from_columns!(Token { id, role, name, created_at_ms, revoked_at_ms });
 
-impl FromRow for Token {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let (id, Name(role)) = row.take()?;
-        Ok(Self { id, role, name: row.take()?, created_at_ms: row.take()?, revoked_at_ms: row.take()? })
+impl FromRow for TokenRole {
+    fn from_row(row: &mut impl Columns) -> Result<Self> {
+        serde_json::from_value(row.read::<String>()?.into()).map_err(StoreError::damaged)
     }
 }
 
 impl Store {
     pub async fn add_token(&self, id: &str, hash: &Digest, role: TokenRole, name: &str, audit: &Audit) -> Result<()> {
-        self.write([query!("add", id, hash, Name(role), name), audit.statement()]).await.map(drop)
+        self.write(Priority::Background, [add(id, hash, role.name(), name), audit.query()]).await.map(drop)
     }
 
     /// A token that has not been revoked.
     pub async fn find_token(&self, hash: &Digest) -> Result<Option<Token>> {
-        self.read_one(query!("find", hash).for_request()).await
+        Ok(self.read_for_request(find(hash)).await?.pop())
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
-        self.read(query!("list")).await
+        self.read(list()).await
     }
 
     /// Raises the generation too, so that no host goes on trusting the token. Says whether there was one.
     pub async fn revoke_token(&self, id: &str, audit: &Audit) -> Result<bool> {
-        self.write([query!("revoke", id).into_guard(), query!("raise_generation"), audit.statement()]).await
+        self.write(Priority::Background, [revoke(id).required(), raise_generation(), audit.query()]).await
     }
 }

@@ -1,4 +1,4 @@
-//! `canonhost release check`: publishes a project folder to a host that lives only as long as the command.
+//! `canonhost release check`: runs publishing's checks on a project folder, with no host.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -9,13 +9,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::cli::output::say;
-use crate::cli::release::{request_of, unexercised};
+use crate::cli::release::unexercised;
+use crate::cli::settings::HostFlags;
 use crate::files::read_text;
-use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
-use crate::service::admin::Command;
-use crate::service::admin::apply::{Apply, Mode};
-use crate::service::{Head, Service, Settings};
+use crate::service::Head;
+use crate::service::offline::{CheckedProject, Tables};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -26,7 +25,7 @@ pub struct Check {
     #[arg(long, value_name = "FILE")]
     requests: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Settings of the host")]
-    settings: Settings,
+    settings: HostFlags,
 }
 
 #[derive(Deserialize)]
@@ -41,29 +40,24 @@ struct Recorded<'a> {
 }
 
 impl Check {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub fn run(self) -> anyhow::Result<()> {
         let project = Project::read(&self.folder)?;
         ensure!(!project.drafts.is_empty(), "{} has no releases", self.folder.display());
-        let scratch = tempfile::tempdir()?;
-        let service =
-            Service::start(&format!("sqlite://{}/ledger.db", scratch.path().display()), self.settings).await?;
-        let setup = self.folder.join(SQLITE_SETUP);
-        let has_tables = setup.exists();
-        if has_tables {
-            service.run_setup_sql(read_text(&setup)?).await.with_context(|| setup.display().to_string())?;
-        }
-        let apply = Apply { activate: true, mode: Mode::Offline { has_tables }, ..request_of(project) };
-        for release in apply.run(&service, "check").await.map_err(Problem::for_operator)?.releases {
-            say!("{} {} passes{}", release.operation, release.version, unexercised(&release.unexercised));
+        let (settings, setup) = (self.settings.into(), self.folder.join(SQLITE_SETUP));
+        let tables = || Tables::new(&read_text(&setup)?, &settings).with_context(|| setup.display().to_string());
+        let tables = setup.exists().then(tables).transpose()?;
+        let checked = CheckedProject::new(&project, tables.as_ref(), settings)?;
+        for release in &checked.releases {
+            say!("{} passes{}", release.listed.release.definition, unexercised(&release.unexercised));
         }
         match &self.requests {
-            Some(file) => rehearse(&service, file).await.with_context(|| file.display().to_string()),
+            Some(file) => rehearse(&checked, file).with_context(|| file.display().to_string()),
             None => Ok(()),
         }
     }
 }
 
-async fn rehearse(service: &Service, file: &Path) -> anyhow::Result<()> {
+fn rehearse(project: &CheckedProject, file: &Path) -> anyhow::Result<()> {
     let (mut total, mut refused) = (0, 0);
     for (number, line) in (1..).zip(BufReader::new(File::open(file)?).lines()) {
         let line = line.with_context(|| format!("line {number}"))?;
@@ -88,11 +82,12 @@ async fn rehearse(service: &Service, file: &Path) -> anyhow::Result<()> {
             headers: headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
         };
         total += 1;
-        if let Err(problem) = service.rehearse(&head, body.into()).await {
+        if let Err(problem) = project.rehearse(&head, body.into()) {
             refused += 1;
             say!("line {number}: {}: {}", problem.code.name(), problem.for_operator());
         }
     }
+    ensure!(total > 0, "it holds no requests, so nothing was checked");
     ensure!(refused == 0, "{refused} of {total} requests would be refused");
     say!("all {total} requests would be taken");
     Ok(())

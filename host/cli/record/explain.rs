@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cli::arguments::{Arguments, ShowRecord};
 use crate::cli::output::{Format, or_dash, say};
 use crate::files::FileError;
 use crate::service::admin::explain::{Explain, Explained};
-use crate::service::admin::records::ShowRecord;
 use crate::service::admin::sample::SampleRequest;
 
 /// All of a request but its body.
@@ -64,7 +64,7 @@ impl Explaining {
         if let Some(second) = requests.get_mut(1) {
             second.major = self.second_major.or(second.major);
         }
-        self.format.print(Explain { record: self.record, requests }, |explained| print(&self.requests, explained)).await
+        self.format.print(Explain { record: self.record.into_command(), requests }, |explained| print(&self.requests, explained)).await
     }
 }
 

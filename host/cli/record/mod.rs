@@ -6,14 +6,14 @@ mod import;
 use std::path::PathBuf;
 
 use self::explain::{Explaining, RequestOptions};
+use super::arguments::{Arguments, ListReconciliations, ListRecords, Redact, ShowRecord};
 use super::client::Client;
 use super::output::{self, Listing, or_dash, say};
 use crate::files::read_text;
-use crate::service::admin::records::{RecordInfo, ShowRecord};
-use crate::service::admin::redact::Redact;
+use crate::service::admin::records::RecordInfo;
 use crate::service::admin::resolve::{Resolution, Resolve};
-use crate::service::admin::search::{ListReconciliations, ListRecords, RecordPage};
-use crate::store::Reconciliation;
+use crate::service::admin::search::RecordPage;
+use crate::service::admin::Reconciliation;
 
 #[derive(clap::Subcommand)]
 pub enum RecordCommand {
@@ -38,6 +38,9 @@ pub enum RecordCommand {
 pub struct Resolving {
     #[command(flatten)]
     record: ShowRecord,
+    /// The try that you checked, as `record show` gave it. The command is refused if the key has been used again since
+    #[arg(long = "try", value_name = "ID")]
+    try_id: Option<String>,
     /// This release's algorithm made the digest of a record of unknown provenance
     #[arg(long, group = "resolution", value_name = "VERSION")]
     release: Option<semver::Version>,
@@ -72,34 +75,35 @@ impl Resolving {
             }
             _ => Resolution::NeverExecuted,
         };
-        Ok(Resolve { record: self.record, resolution })
+        Ok(Resolve { record: self.record.into_command(), try_id: self.try_id, resolution })
     }
 }
 
 impl RecordCommand {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Show(show) => show.format.print(show.command, print_record).await?,
-            Self::List(listing) => listing.format.print(listing.command, print_page).await?,
+            Self::Show(show) => show.print_with(print_record).await?,
+            Self::List(listing) => listing.print_with(print_page).await?,
             Self::Explain(explaining) => explaining.run().await?,
             Self::Import(import) => import.run().await?,
             Self::Reconciliations(listing) => {
-                let row = |Reconciliation { record, reason, raised_at_ms }| {
+                let row = |Reconciliation { record, try_id, reason, raised_at_ms }| {
                     [
                         output::time(raised_at_ms),
                         record.scope.to_string(),
                         record.operation.to_string(),
                         record.key.to_string(),
+                        try_id,
                         reason,
                     ]
                 };
-                listing.print(["SINCE", "SCOPE", "OPERATION", "KEY", "REASON"], row).await?;
+                listing.print(["SINCE", "SCOPE", "OPERATION", "KEY", "TRY", "REASON"], row).await?;
             }
             Self::Resolve(resolving) => {
                 Client::new()?.send(resolving.into_command()?).await?;
                 say!("resolved");
             }
-            Self::Redact(redact) => say!("records redacted: {}", Client::new()?.send(redact).await?.count),
+            Self::Redact(redact) => say!("records redacted: {}", redact.send().await?.count),
         }
         Ok(())
     }
@@ -108,6 +112,7 @@ impl RecordCommand {
 fn print_record(record: RecordInfo) {
     let fields = [
         ("state", if record.imported { format!("{}, imported", record.state) } else { record.state }),
+        ("try", record.try_id),
         ("release", record.release.map_or("unknown".into(), |release| release.to_string())),
         ("read by", or_dash(record.reader)),
         (

@@ -2,6 +2,7 @@
 
 mod cases;
 mod constraints;
+mod encoding;
 pub mod coverage;
 pub mod findings;
 mod rules;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
+pub use self::encoding::check_provider_bodies;
 pub use self::rules::is_reserved_header;
 pub use self::trial::{CONCURRENT_CALLS, example};
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};

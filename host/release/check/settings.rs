@@ -50,7 +50,7 @@ pub fn check(definition: &Definition, settings: &RevisionSettings, parent: Optio
 fn sql_reasons(sql: &SqlEffect) -> Vec<String> {
     let mut reasons = Vec::new();
     for dialect in [Dialect::Sqlite, Dialect::Postgres] {
-        let fault = sql.text(dialect).and_then(|text| crate::sql::of_effect(text, dialect).err());
+        let fault = sql.text(dialect).and_then(|text| crate::sql::statements(text, dialect).err());
         reasons.extend(fault.map(|fault| format!("[effect] `{}`: {fault}", dialect.name())));
     }
     for (index, rejection) in sql.reject.iter().enumerate() {
@@ -66,9 +66,14 @@ fn http_reasons(http: &HttpEffect, definition: &Definition) -> Vec<String> {
     if http.media_type.as_deref().is_some_and(|sent| !media::is_json(sent) && !media::is_form(sent)) {
         reasons.push("`media_type` must be a JSON type or application/x-www-form-urlencoded".into());
     }
+    if http.not_executed.iter().flatten().any(|status| !(400..500).contains(status) || *status == 408) {
+        reasons.push("`not_executed` takes statuses from 400 to 499, but not 408: no other proves that nothing ran".into());
+    }
     let mut taken = definition.headers.clone();
+    let key_header = http.key_header.iter().filter(|name| !name.eq_ignore_ascii_case("idempotency-key"));
+    let plain = http.scope_header.iter().chain(key_header).chain(&http.tracing_headers);
     let secrets = http.secret_headers.keys().map(|name| (name, true));
-    for (name, is_secret) in secrets.chain(http.scope_header.iter().chain(&http.tracing_headers).map(|it| (it, false)))
+    for (name, is_secret) in secrets.chain(plain.map(|name| (name, false)))
     {
         let lower = name.to_ascii_lowercase();
         let is_ours_to_give = (is_secret && lower == "authorization")

@@ -1,6 +1,5 @@
 //! Uploads plugins and publishes releases. All that one command brings is checked first, and commits together.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -9,15 +8,18 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Command};
+use super::{Access, Administration, Command, lifecycle};
 use crate::delivery::provider;
 use crate::protocol::{Digest, Problem, State};
-use crate::release::check::{self, Admitted, Change, Context};
-use crate::release::{Draft, Effect, Listed, Operation};
+use crate::release::check::{self, Admitted, Change};
+use crate::release::{Configured, Definition, Draft, Effect, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, stock};
-use crate::service::catalogue::{Catalogue, program_of};
-use crate::service::{Service, blocking};
-use crate::store::{Audit, CatalogueChange, Dialect};
+use crate::service::background::LIVENESS;
+use crate::service::candidate::{Candidate, refusal};
+use crate::service::catalog::{LoadedPlugin, Snapshot, prepare_effect};
+use crate::service::tasks::blocking;
+use crate::sql::Dialect;
+use crate::store::{Audit, CatalogChange, ConfiguredPlugin, EffectError, StoredRelease};
 
 /// Upload plugins and publish releases, all or none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -29,19 +31,9 @@ pub struct Apply {
     /// Also activate those of the releases that await their first activation.
     pub activate: bool,
     pub dry_run: bool,
-    /// Only the host's own process can set this.
+    /// An edited release replaces the old one, whose records go with it. Only the host's own process can set this.
     #[serde(skip)]
-    pub mode: Mode,
-}
-
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    #[default]
-    Live,
-    /// An edited release replaces the old one, whose records go with it.
-    Scratch,
-    /// The effects are meant for another host. SQLite's are prepared only if the user's tables are here.
-    Offline { has_tables: bool },
+    pub is_scratch: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -95,165 +87,188 @@ impl Command for Apply {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/apply";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Applied, Problem> {
-        service.apply(self, actor).await
-    }
-}
-
-type Operations = BTreeMap<Arc<str>, Arc<Operation>>;
-
-impl Service {
-    pub(in crate::service) async fn upload_stock_plugins(&self) -> Result<(), Problem> {
-        let catalogue = self.current_catalogue().await?;
-        let is_new = |bytes: &&[u8]| catalogue.plugins.iter().all(|known| known.sha256 != Digest::of(bytes));
-        let upload = |bytes| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
-        let plugins = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
-        self.apply(Apply { plugins, ..Apply::default() }, "canonhost").await.map(drop)
-    }
-
-    async fn apply(&self, apply: Apply, actor: &str) -> Result<Applied, Problem> {
-        let turn = self.administering.lock().await;
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Applied, Problem> {
+        let exclusive = admin.exclusive.lock().await;
         let mut uploads = Vec::new();
-        for Upload { label, component } in &apply.plugins {
-            let (sandbox, bytes) = (self.sandbox.clone(), component.clone());
+        for Upload { label, component } in &self.plugins {
+            let (sandbox, bytes) = (admin.sandbox.clone(), component.clone());
             let plugin = blocking(move || sandbox.admit(&bytes)).await?;
-            uploads.push((plugin.map_err(|error| Problem::refused(format!("{label}: {error}")))?, component));
+            uploads.push((plugin.map_err(|error| Problem::refused(format!("{label}: {error}")))?, component.clone()));
         }
         let applied = loop {
-            let catalogue = self.current_catalogue().await?;
-            let (mut change, mut applied) = (CatalogueChange::new(catalogue.generation), Applied::default());
-            let mut plugins = BTreeMap::new();
-            for (plugin, component) in &uploads {
-                let is_new = admit_plugin(&catalogue, &mut plugins, plugin)?;
-                if is_new {
-                    change.add_plugin(plugin, component);
-                    change.audit(&Audit::new(actor, "upload", &plugin.id));
-                }
-                let (id, role, sha256) = (plugin.id.clone(), plugin.kind.name().into(), plugin.sha256.clone());
-                applied.plugins.push(AppliedPlugin { id, role, sha256, is_new });
-            }
-            applied.releases = self.admit_releases(&apply, &catalogue, plugins, &mut change, actor).await?;
-            if apply.dry_run || change.is_empty() || self.commit(change, apply.mode == Mode::Scratch).await? {
+            let catalog = admin.catalog.current().await?;
+            let mut publication = Publication::new(admin, &catalog, actor);
+            let applied = Applied {
+                plugins: uploads.iter().map(|(plugin, bytes)| publication.add_plugin(plugin, bytes)).collect::<Result<_, _>>()?,
+                releases: publication.add_releases(&self).await?,
+            };
+            let change = publication.change;
+            if self.dry_run || change.is_empty() || admin.catalog.commit(change, self.is_scratch).await? {
                 break applied;
             }
         };
-        drop(turn);
-        for release in applied.releases.iter().filter(|release| release.activated && !apply.dry_run) {
-            self.activate(&release.operation, &release.version, true, actor).await?;
+        drop(exclusive);
+        for release in applied.releases.iter().filter(|release| release.activated && !self.dry_run) {
+            lifecycle::activate(admin, &release.operation, &release.version, true, actor).await?;
         }
         Ok(applied)
     }
+}
 
-    /// Once this returns true, this host acts on the change.
-    pub(super) async fn commit(&self, change: CatalogueChange, may_replace: bool) -> Result<bool, Problem> {
-        let _turn = self.reloading.lock().await;
-        let committed = self.store.change_catalogue(change).await?;
-        let previous = if may_replace { Arc::new(Catalogue::unloaded()) } else { self.catalogue.load_full() };
-        self.load_catalogue(&previous).await?;
-        Ok(committed)
+impl Administration {
+    pub(in crate::service) async fn upload_stock_plugins(&self) -> Result<(), Problem> {
+        let catalog = self.catalog.current().await?;
+        let is_new = |bytes: &&[u8]| catalog.plugins.iter().all(|known| known.sha256 != Digest::of(bytes));
+        let upload = |bytes| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
+        let plugins = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
+        Apply { plugins, ..Apply::default() }.run(self, "canonhost").await.map(drop)
+    }
+}
+
+/// One try at checking a command against a generation of the catalog, and the change that it would commit.
+struct Publication<'a> {
+    admin: &'a Administration,
+    catalog: &'a Snapshot,
+    actor: &'a str,
+    candidate: Candidate,
+    change: CatalogChange,
+}
+
+impl<'a> Publication<'a> {
+    fn new(admin: &'a Administration, catalog: &'a Snapshot, actor: &'a str) -> Self {
+        let operations = catalog.operations.iter().map(|(name, served)| (name.clone(), served.operation.clone()));
+        let candidate = Candidate { operations: operations.collect(), ..Candidate::default() };
+        Self { admin, catalog, actor, candidate, change: CatalogChange::new(catalog.generation) }
     }
 
-    async fn admit_releases(
-        &self,
-        apply: &Apply,
-        catalogue: &Catalogue,
-        mut plugins: BTreeMap<PluginId, Arc<Plugin>>,
-        change: &mut CatalogueChange,
-        actor: &str,
-    ) -> Result<Vec<AppliedRelease>, Problem> {
-        let mut operations: Operations =
-            catalogue.operations.iter().map(|(name, it)| (name.clone(), it.operation.clone())).collect();
-        if apply.mode == Mode::Scratch {
-            forget_edited(&apply.releases, &mut operations, change);
+    fn uploaded(&self, id: &PluginId) -> Option<&'a Digest> {
+        let known = self.catalog.plugins.iter().find(|known| known.name == id.name && known.version == id.version);
+        known.map(|known| &known.sha256)
+    }
+
+    fn add_plugin(&mut self, plugin: &Arc<Plugin>, component: &[u8]) -> Result<AppliedPlugin, Problem> {
+        let (id, role) = (&plugin.id, plugin.kind.name());
+        let is_new = self.candidate.add_plugin(plugin, self.uploaded(id))?;
+        if is_new {
+            self.change.add_plugin(&id.name, &id.version, role, component);
+            self.change.audit(&Audit::new(self.actor, "upload", id));
         }
-        let mut applied = Vec::new();
+        Ok(AppliedPlugin { id: id.clone(), role: role.into(), sha256: plugin.sha256.clone(), is_new })
+    }
+
+    async fn add_releases(&mut self, apply: &Apply) -> Result<Vec<AppliedRelease>, Problem> {
+        if apply.is_scratch {
+            self.forget_edited(&apply.releases);
+        }
+        let mut admitted = Vec::new();
         for draft in &apply.releases {
-            let definition = &draft.definition;
-            for id in definition.plugins() {
-                if let Some(known) =
-                    catalogue.plugins.iter().find(|known| known.id() == *id && !plugins.contains_key(id))
-                {
-                    plugins.insert(id.clone(), self.load_plugin(known.sha256.clone()).await?);
+            self.load_plugins(&draft.definition).await?;
+            let (mut candidate, draft) = (std::mem::take(&mut self.candidate), draft.clone());
+            let (result, candidate) = blocking(move || (candidate.add_release(&draft), candidate)).await?;
+            self.candidate = candidate;
+            let release = result?;
+            if release.change != Change::Unchanged {
+                self.check_on_this_host(&release.listed).await?;
+                self.write_revision(&release.listed);
+            }
+            admitted.push(release);
+        }
+        let candidate = self.candidate.clone();
+        let admitted = blocking(move || candidate.check_together(&admitted).map(|()| admitted)).await??;
+        let report = |Admitted { listed, change, unexercised }| {
+            let Definition { operation, version, verify_only, .. } = &listed.release.definition;
+            AppliedRelease {
+                operation: operation.clone(),
+                version: version.clone(),
+                change,
+                revision: listed.revision,
+                activated: apply.activate && listed.state == State::Published && !verify_only,
+                replaced: change == Change::Published && self.catalog.listed(operation, version).is_ok(),
+                unexercised,
+            }
+        };
+        Ok(admitted.into_iter().map(report).collect())
+    }
+
+    /// Loads the uploaded plugins that a release needs, unless it is published already.
+    async fn load_plugins(&mut self, definition: &Definition) -> Result<(), Problem> {
+        let operation = self.candidate.operations.get(definition.operation.as_str());
+        if operation.is_some_and(|operation| operation.get(&definition.version).is_some()) {
+            return Ok(());
+        }
+        for id in definition.plugins() {
+            let Some(sha256) = self.uploaded(id).filter(|_| !self.candidate.plugins.contains_key(id)) else { continue };
+            match self.admin.catalog.plugin(sha256).await? {
+                LoadedPlugin::Ready(plugin) => _ = self.candidate.plugins.insert(id.clone(), plugin),
+                LoadedPlugin::Failed(cause) => {
+                    return Err(refusal(definition, format!("the plugin {id} does not load: {cause}")));
                 }
             }
-            let inputs = (draft.clone(), operations.clone(), plugins.clone());
-            let admitted =
-                blocking(move || check::admit(inputs.0, &Context { operations: &inputs.1, plugins: &inputs.2 }))
-                    .await?;
-            let refused = |refusal| Problem::refused(format!("{definition} is refused:{refusal}"));
-            let Admitted { listed, change: kind, unexercised } = admitted.map_err(refused)?;
-            if kind != Change::Unchanged {
-                self.check_effect(&listed, apply.mode).await?.map_err(|reason| refused(reason.into()))?;
-                change.add_revision(&listed);
-                change.audit(&Audit::new(actor, "publish", format!("{definition}, revision {}", listed.revision)));
-            }
-            applied.push(AppliedRelease {
-                operation: definition.operation.clone(),
-                version: definition.version.clone(),
-                change: kind,
-                revision: listed.revision,
-                activated: apply.activate && listed.state == State::Published && !definition.verify_only,
-                replaced: kind == Change::Published
-                    && catalogue.listed(&definition.operation, &definition.version).is_ok(),
-                unexercised,
-            });
-            let empty = || Arc::new(Operation::new(&definition.operation, Vec::new()));
-            let operation = operations.entry(definition.operation.as_str().into()).or_insert_with(empty);
-            *operation = Arc::new(operation.with(listed));
         }
-        Ok(applied)
+        Ok(())
     }
 
-    /// Whether the effect can run on this host and database.
-    async fn check_effect(&self, listed: &Listed, mode: Mode) -> Result<Result<(), String>, Problem> {
-        let (dialect, engine) = (self.store.dialect, self.store.dialect.name());
-        Ok(match (&listed.settings.effect, program_of(listed, dialect), mode) {
-            (_, _, Mode::Offline { has_tables: false }) | (_, None, Mode::Offline { .. }) | (None, ..) => Ok(()),
-            (_, Some(program), _) => {
-                self.store.prepare(program).await?.map_err(|reason| format!("[effect] `{engine}`: {reason}"))
-            }
-            (Some(Effect::Sql(_)), None, _) => {
-                Err(format!("[effect] needs `{engine}`, the engine that this host runs on"))
-            }
-            (Some(Effect::Application), ..) if dialect == Dialect::Postgres => Ok(()),
-            (Some(Effect::Application), ..) => Err("[effect] `application` needs a host on PostgreSQL".into()),
-            (Some(Effect::Http(http)), ..) => {
-                http.secret_headers.values().try_for_each(|name| provider::secret(name).map(drop))
-            }
-        })
-    }
-}
-
-/// Says whether the plugin is new.
-fn admit_plugin(
-    catalogue: &Catalogue,
-    plugins: &mut BTreeMap<PluginId, Arc<Plugin>>,
-    plugin: &Arc<Plugin>,
-) -> Result<bool, Problem> {
-    let stored = catalogue.plugins.iter().find(|known| known.id() == plugin.id).map(|known| known.sha256.clone());
-    match plugins.insert(plugin.id.clone(), plugin.clone()).map(|earlier| earlier.sha256.clone()).or(stored) {
-        Some(sha256) if sha256 != plugin.sha256 => Err(Problem::refused(format!(
-            "{} belongs to the component with SHA-256 {sha256} for ever; give this one a new version",
-            plugin.id
-        ))),
-        known => Ok(known.is_none()),
-    }
-}
-
-/// Drops each release whose definition was edited, with all that come from it.
-fn forget_edited(drafts: &[Draft], operations: &mut Operations, change: &mut CatalogueChange) {
-    for (name, operation) in operations {
-        let mut kept: Vec<Listed> = Vec::new();
-        for listed in &operation.releases {
-            let stored = &listed.release.definition;
-            let is_edited = drafts.iter().any(|draft| check::redefines(draft, stored));
-            let has_parent = |from: &Version| kept.iter().any(|parent| parent.release.definition.version == *from);
-            if is_edited || !stored.adapter.as_ref().is_none_or(|adapter| has_parent(&adapter.from)) {
-                change.forget(name, &stored.version);
-            } else {
-                kept.push(listed.clone());
+    /// Whether the effect can run on this host and database, and whether the other hosts can read the release.
+    async fn check_on_this_host(&self, listed: &Listed) -> Result<(), Problem> {
+        let (store, definition, effect) = (&self.admin.store, &listed.release.definition, &listed.settings.effect);
+        let (dialect, engine) = (store.dialect(), store.dialect().name());
+        let refuse = |reason: String| refusal(definition, reason);
+        if effect.as_ref().is_some_and(Effect::needs_format_2) {
+            let hosts = store.hosts_seen_within(LIVENESS).await?;
+            if let Some(host) = hosts.iter().find(|host| host.format == 1) {
+                let id = &host.id;
+                return Err(refuse(format!("{id} runs an older canonhost that cannot read it; upgrade every host first")));
             }
         }
-        *operation = Arc::new(Operation::new(name, kept));
+        match (effect, prepare_effect(listed, dialect)) {
+            (Some(Effect::Sql(sql)), Some(prepared)) => match store.check_effect(prepared).await {
+                Ok(()) if sql.reject.is_empty() => Ok(()),
+                Ok(()) => sql.check_rejections(dialect, store.error_names().await?).map_err(refuse),
+                Err(EffectError::Invalid(reason)) => Err(refuse(format!("[effect] `{engine}`: {reason}"))),
+                Err(EffectError::Store(error)) => Err(error.into()),
+            },
+            (Some(Effect::Sql(_)), None) => Err(refuse(format!("[effect] needs `{engine}`, the engine that this host runs on"))),
+            (Some(Effect::Application), _) if dialect != Dialect::Postgres => {
+                Err(refuse("[effect] `application` needs a host on PostgreSQL".into()))
+            }
+            (Some(Effect::Http(http)), _) => {
+                http.secret_headers.values().try_for_each(|name| provider::secret(name).map(drop)).map_err(refuse)
+            }
+            (Some(Effect::Application) | None, _) => Ok(()),
+        }
+    }
+
+    fn write_revision(&mut self, Listed { release, settings, revision, .. }: &Listed) {
+        let definition = &release.definition;
+        let (operation, version) = (&definition.operation, &definition.version);
+        if *revision == 1 {
+            let stored = |it: &Configured| ConfiguredPlugin {
+                sha256: it.plugin.sha256.clone(),
+                configuration: it.configuration.clone(),
+            };
+            let (canonicalizer, adapter) = (stored(&release.canonicalizer), release.adapter.as_ref().map(stored));
+            let definition = serde_json::json!(definition).to_string();
+            self.change.add_release(operation, version, &StoredRelease { definition, canonicalizer, adapter });
+        }
+        self.change.add_revision(operation, version, *revision, &serde_json::json!(settings).to_string());
+        self.change.audit(&Audit::new(self.actor, "publish", format!("{definition}, revision {revision}")));
+    }
+
+    /// Drops each release whose definition was edited, with all that come from it.
+    fn forget_edited(&mut self, drafts: &[Draft]) {
+        for (name, operation) in &mut self.candidate.operations {
+            let mut kept: Vec<Listed> = Vec::new();
+            for listed in &operation.releases {
+                let stored = &listed.release.definition;
+                let is_edited = drafts.iter().any(|draft| check::redefines(draft, stored));
+                let has_parent = |from: &Version| kept.iter().any(|parent| parent.release.definition.version == *from);
+                if is_edited || !stored.adapter.as_ref().is_none_or(|adapter| has_parent(&adapter.from)) {
+                    self.change.forget(name, &stored.version);
+                } else {
+                    kept.push(listed.clone());
+                }
+            }
+            *operation = Arc::new(Operation::new(name, kept));
+        }
     }
 }

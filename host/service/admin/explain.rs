@@ -7,13 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{RecordInfo, ShowRecord};
 use super::sample::SampleRequest;
-use super::{Access, Command};
+use super::{Access, Administration, Command};
 use crate::protocol::known_key::{self, NextStep};
 use crate::protocol::{
     CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step, new_key,
 };
 use crate::release::{PluginError, Reading};
-use crate::service::Service;
 
 /// Explain the verdict that a request would get. With two requests, also show where they differ.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -132,24 +131,24 @@ impl Command for Explain {
     const ACCESS: Access = Access::Ask;
     const PATH: &str = "/records/explain";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Explained, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Explained, Problem> {
         let Self { record: key, requests: samples } = self;
         if !(1..=2).contains(&samples.len()) {
             return Err(Problem::refused("give one or two requests"));
         }
         let key = RecordKey::from(key);
-        let record = service.store.look_up(&key).await?.record;
-        let catalogue = service.current_catalogue().await?;
-        let operation = &catalogue.served(&key.operation)?.operation;
+        let record = admin.store.look_up(&key).await?.record;
+        let catalog = admin.catalog.current().await?;
+        let operation = &catalog.served(&key.operation)?.operation;
         let mut requests = Vec::new();
         for sample in samples {
             let (sent, client) = sample.resolve(operation, record.as_ref())?;
-            let (record, keyring) = (record.clone(), service.keyring.clone());
+            let (record, keyring) = (record.clone(), admin.keyring.clone());
             let explain = move |reading: Reading<'_>| explain(reading, client, record.as_ref(), &keyring);
-            requests.push(service.with_reading(operation.clone(), sent, explain).await?);
+            requests.push(admin.with_reading(operation.clone(), sent, explain).await?);
         }
         Ok(Explained {
-            record: record.map(|record| RecordInfo::new(key, record, &catalogue)),
+            record: record.map(|record| RecordInfo::new(key, record, &catalog)),
             differences: requests.get(1).and_then(|other| differences(&requests[0], other)),
             requests,
         })

@@ -6,18 +6,17 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Changed, Command};
+use super::{Access, Administration, Changed, Command};
 use crate::protocol::{Code, Problem, State};
-use crate::service::Service;
 use crate::service::background::LIVENESS;
-use crate::service::catalogue::Catalogue;
-use crate::store::{Audit, CatalogueChange};
+use crate::service::catalog::Snapshot;
+use crate::store::{Audit, CatalogChange, HostStatus};
 
 const MAX_WAIT_FOR_HOSTS: Duration = Duration::from_secs(180);
 const HOST_POLL: Duration = Duration::from_millis(25);
 
 /// Let a release take new keys, once every live host has loaded it.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Activate {
     pub operation: String,
@@ -25,7 +24,7 @@ pub struct Activate {
 }
 
 /// Undo an activation. The release's records still replay.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deactivate {
     pub operation: String,
@@ -33,7 +32,7 @@ pub struct Deactivate {
 }
 
 /// End a whole major's activity for good. Its records still replay.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retire {
     pub operation: String,
@@ -45,9 +44,9 @@ impl Command for Activate {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/releases/activate";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
         let Self { operation, version } = self;
-        service.activate(&operation, &version, false, actor).await
+        activate(admin, &operation, &version, false, actor).await
     }
 }
 
@@ -56,14 +55,14 @@ impl Command for Deactivate {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/releases/deactivate";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
         let Self { operation, version } = self;
         let audit = Audit::new(actor, "deactivate", format!("{operation} {version}"));
-        let decide = |catalogue: &Catalogue| match catalogue.listed(&operation, &version)?.state {
+        let decide = |catalog: &Snapshot| match catalog.listed(&operation, &version)?.state {
             State::Active | State::Published => Ok(vec![version.clone()]),
             State::Deactivated | State::Retired => Ok(Vec::new()),
         };
-        service.set_state(&operation, State::Deactivated, &audit, decide).await
+        set_state(admin, &operation, State::Deactivated, &audit, decide).await
     }
 }
 
@@ -72,32 +71,31 @@ impl Command for Retire {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/releases/retire";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
         let Self { operation, major } = self;
         let audit = Audit::new(actor, "retire", format!("{operation} {major}"));
-        let decide = |catalogue: &Catalogue| {
-            let lineage = &catalogue.served(&operation)?.operation.lineage;
+        let decide = |catalog: &Snapshot| {
+            let lineage = &catalog.served(&operation)?.operation.lineage;
             if lineage.of_major(major).next().is_none() {
                 return Err(Problem::new(Code::NotFound, format!("{operation} has no major {major}")));
             }
             let nodes = lineage.of_major(major).map(|id| &lineage[id]).filter(|node| node.state != State::Retired);
             Ok(nodes.map(|node| node.version.clone()).collect())
         };
-        service.set_state(&operation, State::Retired, &audit, decide).await
+        set_state(admin, &operation, State::Retired, &audit, decide).await
     }
 }
 
-impl Service {
     /// With `only_first`, a release that someone has deactivated or retired is left as it is.
     pub(super) async fn activate(
-        &self,
+        admin: &Administration,
         operation: &str,
         version: &Version,
         only_first: bool,
         actor: &str,
     ) -> Result<Changed, Problem> {
-        let decide = |catalogue: &Catalogue| {
-            let listed = catalogue.listed(operation, version)?;
+        let decide = |catalog: &Snapshot| {
+            let listed = catalog.listed(operation, version)?;
             let never =
                 |why| Err(Problem::refused(format!("{operation} {version} is {why}, so it can never be active")));
             match listed.state {
@@ -109,11 +107,11 @@ impl Service {
                 State::Retired => never("retired"),
             }
         };
-        let catalogue = self.current_catalogue().await?;
-        if !decide(&catalogue)?.is_empty() {
-            self.wait_for_hosts(catalogue.generation).await?;
+        let catalog = admin.catalog.current().await?;
+        if !decide(&catalog)?.is_empty() {
+            wait_for_hosts(admin, &catalog, &format!("{operation} {version}")).await?;
         }
-        self.set_state(
+        set_state(admin,
             operation,
             State::Active,
             &Audit::new(actor, "activate", format!("{operation} {version}")),
@@ -122,41 +120,51 @@ impl Service {
         .await
     }
 
-    async fn wait_for_hosts(&self, generation: i64) -> Result<(), Problem> {
-        let started = Instant::now();
-        loop {
-            let mut behind = self.store.hosts_behind(generation, LIVENESS).await?;
-            behind.retain(|host| *host != self.host_id);
-            if behind.is_empty() {
-                return Ok(());
-            } else if started.elapsed() > MAX_WAIT_FOR_HOSTS {
-                let hosts = behind.join(", ");
-                return Err(Problem::refused(format!(
-                    "these hosts have not loaded the release; see their logs: {hosts}"
-                )));
-            }
-            tokio::time::sleep(HOST_POLL).await;
-        }
+/// Waits until every live host has loaded a release that `catalog` holds.
+async fn wait_for_hosts(admin: &Administration, catalog: &Snapshot, release: &str) -> Result<(), Problem> {
+    let refuse = |hosts: Vec<&str>, how: &str| {
+        Err(Problem::refused(format!("these hosts {how} {release}; see their logs: {}", hosts.join(", "))))
+    };
+    if catalog.unloaded().any(|(listed, _)| listed.release.definition.to_string() == release) {
+        return refuse(vec![&admin.host_id], "cannot load");
     }
+    let started = Instant::now();
+    loop {
+        let mut hosts = admin.store.hosts_seen_within(LIVENESS).await?;
+        hosts.retain(|host| host.id != admin.host_id);
+        let ids = |wanted: &dyn Fn(&HostStatus) -> bool| -> Vec<_> {
+            hosts.iter().filter(|host| wanted(host)).map(|host| host.id.as_str()).collect()
+        };
+        let failed = ids(&|host| host.unloaded_releases.iter().any(|unloaded| unloaded == release));
+        let behind = ids(&|host| host.generation < catalog.generation);
+        if !failed.is_empty() {
+            return refuse(failed, "cannot load");
+        } else if behind.is_empty() {
+            return Ok(());
+        } else if started.elapsed() > MAX_WAIT_FOR_HOSTS {
+            return refuse(behind, "have not loaded");
+        }
+        tokio::time::sleep(HOST_POLL).await;
+    }
+}
 
     async fn set_state(
-        &self,
+        admin: &Administration,
         operation: &str,
         state: State,
         audit: &Audit,
-        decide: impl Fn(&Catalogue) -> Result<Vec<Version>, Problem>,
+        decide: impl Fn(&Snapshot) -> Result<Vec<Version>, Problem>,
     ) -> Result<Changed, Problem> {
         loop {
-            let catalogue = self.current_catalogue().await?;
-            let mut change = CatalogueChange::new(catalogue.generation);
-            decide(&catalogue)?.iter().for_each(|version| change.set_state(operation, version, state));
+            let catalog = admin.catalog.current().await?;
+            let mut change = CatalogChange::new(catalog.generation);
+            decide(&catalog)?.iter().for_each(|version| change.set_state(operation, version, state));
             if change.is_empty() {
                 return Ok(Changed { changed: false });
             }
             change.audit(audit);
-            if self.commit(change, false).await? {
+            if admin.catalog.commit(change, false).await? {
                 return Ok(Changed { changed: true });
             }
         }
     }
-}

@@ -7,16 +7,15 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Access, Command, page_size};
+use super::{Access, Administration, Command, page_size};
 use crate::protocol::{NewKeys, Problem, Route, State};
 use crate::release::{Effect, Listed, Relation};
 use crate::sandbox::PluginId;
-use crate::service::Service;
 use crate::service::metrics::Sample;
 use crate::store::{AuditEntry, PluginInfo};
 
 /// List releases, with how many records pin each.
-#[derive(Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListReleases {
     /// Only this operation's
     pub operation: Option<String>,
@@ -40,6 +39,8 @@ pub struct ReleaseInfo {
     pub new_keys: Option<NewKeys>,
     pub records: i64,
     pub last_expires_at_ms: Option<i64>,
+    /// Why the host that answered cannot load the release.
+    pub load_error: Option<String>,
 }
 
 impl Command for ListReleases {
@@ -47,21 +48,21 @@ impl Command for ListReleases {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/releases";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<ReleaseInfo>, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<ReleaseInfo>, Problem> {
         let Self { operation } = self;
-        let catalogue = service.current_catalogue().await?;
+        let catalog = admin.catalog.current().await?;
         let served = match &operation {
-            Some(operation) => vec![catalogue.served(operation)?],
-            None => catalogue.operations.values().collect(),
+            Some(operation) => vec![catalog.served(operation)?],
+            None => catalog.operations.values().collect(),
         };
         let releases = served.into_iter().flat_map(|served| &served.operation.releases);
-        futures_util::stream::iter(releases).then(|listed| describe(service, listed)).try_collect().await
+        futures_util::stream::iter(releases).then(|listed| describe(admin, listed)).try_collect().await
     }
 }
 
-async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Problem> {
+async fn describe(admin: &Administration, listed: &Listed) -> Result<ReleaseInfo, Problem> {
     let definition = &listed.release.definition;
-    let pinned = service.store.pinned(&definition.operation, &definition.version).await?;
+    let pinned = admin.store.count_pins(&definition.operation, &definition.version).await?;
     Ok(ReleaseInfo {
         operation: definition.operation.clone(),
         version: definition.version.clone(),
@@ -73,6 +74,7 @@ async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Pro
             Some(Effect::Sql(_)) => "sql",
             Some(Effect::Application) => "application",
             Some(Effect::Http(_)) => "http",
+            None if listed.load_error.is_some() => "unknown",
             None => "verify-only",
         }
         .into(),
@@ -86,11 +88,12 @@ async fn describe(service: &Service, listed: &Listed) -> Result<ReleaseInfo, Pro
         new_keys: listed.settings.new_keys,
         records: pinned.records,
         last_expires_at_ms: pinned.last_expires_at_ms,
+        load_error: listed.load_error.as_ref().map(ToString::to_string),
     })
 }
 
 /// List the uploaded plugins.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListPlugins {}
 
 impl Command for ListPlugins {
@@ -98,8 +101,8 @@ impl Command for ListPlugins {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/plugins";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<PluginInfo>, Problem> {
-        Ok(service.store.plugins().await?)
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<PluginInfo>, Problem> {
+        Ok(admin.store.plugins().await?)
     }
 }
 
@@ -112,19 +115,17 @@ impl Command for ListActivity {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/activity";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<Sample>, Problem> {
-        Ok(service.metrics.samples())
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<Sample>, Problem> {
+        Ok(admin.metrics.samples())
     }
 }
 
 /// List who changed what, newest first.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListAudit {
     /// Only entries with a lower id
-    #[arg(long)]
     pub before: Option<i64>,
-    /// At most this many, up to 1000 [default: 100]
-    #[arg(long)]
+    /// At most this many, up to 1000; 100 by default
     pub limit: Option<u16>,
 }
 
@@ -133,14 +134,14 @@ impl Command for ListAudit {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/audit";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<AuditEntry>, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<AuditEntry>, Problem> {
         let Self { before, limit } = self;
-        Ok(service.store.audit_entries(before.unwrap_or(i64::MAX), page_size(limit)).await?)
+        Ok(admin.store.audit_entries(before.unwrap_or(i64::MAX), page_size(limit)).await?)
     }
 }
 
 /// The OpenAPI document for one major of the user's own API.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DescribeApi {
     pub major: u64,
 }
@@ -150,12 +151,11 @@ impl Command for DescribeApi {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/api/openapi.json";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Value, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Value, Problem> {
         let Self { major } = self;
-        let catalogue = service.current_catalogue().await?;
-        let operations = catalogue.operations.values().map(|served| &served.operation);
-        let readers =
-            operations.filter_map(|operation| Some(&*operation.releases[operation.lineage.reader(major)?].release));
-        crate::release::openapi::describe(major, readers)
+        let catalog = admin.catalog.current().await?;
+        let operations = catalog.operations.values().map(|served| &served.operation);
+        let readers = operations.filter_map(|operation| Some(operation.releases[operation.lineage.reader(major)?].loaded()));
+        crate::release::openapi::describe(major, readers.collect::<Result<Vec<_>, _>>()?.into_iter())
     }
 }

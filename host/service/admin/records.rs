@@ -7,18 +7,15 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Access, Command};
+use super::{Access, Administration, Command};
 use crate::protocol::{Code, Digest, IdempotencyKey, OperatorOverride, Problem, Progress, Record, RecordKey, Scope};
-use crate::service::Service;
-use crate::service::catalogue::Catalogue;
+use crate::service::catalog::Snapshot;
 
 /// Show one record.
-#[derive(Clone, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ShowRecord {
-    #[arg(long)]
     pub scope: Scope,
     pub operation: String,
-    #[arg(allow_hyphen_values = true)]
     pub key: IdempotencyKey,
 }
 
@@ -33,6 +30,8 @@ pub struct RecordInfo {
     pub scope: Scope,
     pub operation: String,
     pub key: IdempotencyKey,
+    /// Tells this use of the key from any later one.
+    pub try_id: String,
     /// `settled`, `pending`, `ambiguous` or `redacted`.
     pub state: String,
     /// Null where the provenance is unknown.
@@ -61,9 +60,9 @@ pub struct Canonicalizer {
 }
 
 impl RecordInfo {
-    pub(super) fn new(key: RecordKey, record: Record, catalogue: &Catalogue) -> Self {
+    pub(super) fn new(key: RecordKey, record: Record, catalog: &Snapshot) -> Self {
         let pin = record.pin.as_ref();
-        let plugin = catalogue.plugins.iter().find(|plugin| pin.is_some_and(|pin| pin.canonicalizer == plugin.sha256));
+        let plugin = catalog.plugins.iter().find(|plugin| pin.is_some_and(|pin| pin.canonicalizer == plugin.sha256));
         let outcome = match &record.progress {
             Progress::Settled(outcome) => Some(outcome),
             _ => None,
@@ -73,6 +72,7 @@ impl RecordInfo {
             scope: key.scope,
             operation: key.operation.to_string(),
             key: key.key,
+            try_id: record.try_id(),
             state: record.progress.name().into(),
             release: pin.map(|pin| pin.release.clone()),
             reader: pin.map(|pin| pin.reader.clone()),
@@ -98,7 +98,7 @@ impl RecordInfo {
     }
 }
 
-impl Service {
+impl Administration {
     pub(super) async fn existing_record(&self, key: &RecordKey) -> Result<Record, Problem> {
         let missing =
             || Problem::new(Code::NotFound, format!("there is no record {}; it may have been swept", key.describe()));
@@ -111,9 +111,9 @@ impl Command for ShowRecord {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/records/show";
 
-    async fn run(self, service: &Service, _: &str) -> Result<RecordInfo, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<RecordInfo, Problem> {
         let key = RecordKey::from(self);
-        let record = service.existing_record(&key).await?;
-        Ok(RecordInfo::new(key, record, &*service.current_catalogue().await?))
+        let record = admin.existing_record(&key).await?;
+        Ok(RecordInfo::new(key, record, &*admin.catalog.current().await?))
     }
 }

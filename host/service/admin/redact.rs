@@ -3,21 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Command, Counted};
+use super::{Access, Administration, Command, Counted};
 use crate::protocol::{IdempotencyKey, Problem, RecordKey, Scope};
-use crate::service::Service;
 use crate::store::Audit;
 
 /// Erase outcomes and digests. A tombstone stays, so that a retry never executes.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Redact {
-    #[arg(long)]
     pub scope: Scope,
     /// With a key, erase one record; without both, all of the scope's
-    #[arg(requires = "key")]
     pub operation: Option<String>,
-    #[arg(allow_hyphen_values = true)]
     pub key: Option<IdempotencyKey>,
 }
 
@@ -26,26 +22,27 @@ impl Command for Redact {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/records/redact";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Counted, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Counted, Problem> {
         let Self { scope, operation, key } = self;
-        let catalogue = service.current_catalogue().await?;
+        let catalog = admin.catalog.current().await?;
         let (what, operations) = match (&operation, &key) {
             (None, None) => {
-                (format!("every record of {:?}", scope.as_str()), catalogue.operations.keys().cloned().collect())
+                (format!("every record of {:?}", scope.as_str()), catalog.operations.keys().cloned().collect())
             }
             (Some(operation), Some(key)) => {
                 let key = RecordKey { scope: scope.clone(), operation: operation.as_str().into(), key: key.clone() };
-                service.existing_record(&key).await?;
+                admin.existing_record(&key).await?;
                 (key.describe(), vec![key.operation])
             }
             _ => return Err(Problem::refused("give both an operation and a key, or neither")),
         };
         // A large scope takes many transactions, so the entry goes first.
-        service.store.audit(&Audit::new(actor, "redact", what)).await?;
+        admin.store.audit(&Audit::new(actor, "redact", what)).await?;
         let mut count = 0;
         for operation in operations {
-            count += service.store.redact(&scope, &operation, key.as_ref().map(IdempotencyKey::as_str)).await?;
+            count += admin.store.redact(&scope, &operation, key.as_ref().map(IdempotencyKey::as_str)).await?;
         }
+        admin.store.purge_redacted().await?;
         Ok(Counted { count })
     }
 }

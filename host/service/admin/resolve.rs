@@ -8,19 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use super::records::ShowRecord;
 use super::sample::SampleRequest;
-use super::{Access, Changed, Command};
+use super::{Access, Administration, Changed, Command};
 use crate::protocol::known_key::{self, Verdict};
 use crate::protocol::{Digest, Interpreter, OperatorOverride, Outcome, Problem, Progress, Record, RecordKey};
 use crate::release::{Reading, RevisionSettings};
-use crate::service::catalogue::Catalogue;
-use crate::service::{Service, effects};
-use crate::store::Audit;
+use crate::service::catalog::Snapshot;
+use crate::store::{Audit, Settlement};
+
+/// As the audit log says it. The log is also how the host knows that a key has been freed before.
+const NEVER_EXECUTED: &str = "never executed";
 
 /// Settle a record that needs reconciliation.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resolve {
     pub record: ShowRecord,
+    /// As the record showed it. The command is refused if the key has been used again since. It is required for an
+    /// ambiguous call whose key has been freed before.
+    pub try_id: Option<String>,
     pub resolution: Resolution,
 }
 
@@ -50,16 +55,31 @@ impl Command for Resolve {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/records/resolve";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
-        let Self { record: key, resolution } = self;
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
+        let Self { record: key, try_id, resolution } = self;
         let key = RecordKey::from(key);
-        let record = service.existing_record(&key).await?;
-        let catalogue = service.current_catalogue().await?;
+        let record = admin.existing_record(&key).await?;
+        let catalog = admin.catalog.current().await?;
         let audit = |what: String| Audit::new(actor, "resolve", format!("{}: {what}", key.describe()));
         let is_ambiguous = record.progress == Progress::Ambiguous;
+        match try_id {
+            Some(seen) if seen != record.try_id() => {
+                let current = record.try_id();
+                return Err(Problem::refused(format!(
+                    "the key has been used again since try {seen}, and its record is now of try {current}; look at it again"
+                )));
+            }
+            None if is_ambiguous && admin.store.has_audit_entry(&audit(NEVER_EXECUTED.into())).await? => {
+                return Err(Problem::refused(
+                    "this key has been freed before, so name the try that you checked: `record show` gives it, and \
+                     `--try` takes it",
+                ));
+            }
+            _ => {}
+        }
         let changed = match resolution {
             Resolution::Release(version) => {
-                let release = &catalogue.listed(&key.operation, &version)?.release;
+                let release = catalog.listed(&key.operation, &version)?.loaded()?;
                 let length = release.definition.digest.length_bytes();
                 let fits = |digest: &Digest| record.hash_key.is_some() || digest.as_bytes().len() == length;
                 if record.pin.is_some() || !record.digest.as_ref().is_some_and(fits) {
@@ -67,17 +87,17 @@ impl Command for Resolve {
                         "this needs a record with no release, and a digest of {length} bytes"
                     )));
                 }
-                service.store.pin(&key, &effects::pin(release, &version), &audit(format!("made by {version}"))).await?
+                admin.store.pin(&key, &release.pin(&version), &audit(format!("made by {version}"))).await?
             }
             Resolution::Same(ref sample) | Resolution::Different(ref sample) => {
                 let same = matches!(resolution, Resolution::Same(_));
-                let vouch = service.vouch_for(&catalogue, &key, &record, sample, same).await?;
+                let decision = admin.override_for(&catalog, &key, &record, sample, same).await?;
                 let audit =
-                    audit(format!("a request of {} is {}", vouch.release, if same { "the same" } else { "different" }));
-                service.store.vouch(&key, &record.overrides, vouch, &audit).await?
+                    audit(format!("a request of {} is {}", decision.release, if same { "the same" } else { "different" }));
+                admin.store.add_override(&key, &record.overrides, decision, &audit).await?
             }
             Resolution::Outcome { status, headers, body } if is_ambiguous => {
-                if body.len() > service.settings.store.max_outcome_bytes {
+                if body.len() > admin.settings.store.max_outcome_bytes {
                     return Err(Problem::refused("the body is over the host's limit for outcomes"));
                 }
                 let outcome = Outcome::new(status.into(), headers, body.into()).map_err(Problem::refused)?;
@@ -85,15 +105,15 @@ impl Command for Resolve {
                 if !outcome.headers.contains_key("content-type") && !is_json(&outcome.body) {
                     return Err(Problem::refused("the body is not JSON; correct it, or give a Content-Type"));
                 }
-                let listed = record.pin.as_ref().and_then(|pin| catalogue.listed(&key.operation, &pin.release).ok());
+                let listed = record.pin.as_ref().and_then(|pin| catalog.listed(&key.operation, &pin.release).ok());
                 let retention_ms = listed
                     .map_or(RevisionSettings::default_retention().as_millis() as i64, |it| it.settings.retention_ms());
-                let (hash, audit) =
-                    (record.request_hash.unwrap_or(Vec::new().into()), audit(format!("answered {status}")));
-                service.store.settle(&key, &hash, &outcome, retention_ms, Some(&audit)).await?
+                let (created_at_ms, request_hash) = (record.created_at_ms, record.request_hash.as_ref());
+                let settlement = Settlement { key: &key, created_at_ms, request_hash, outcome: &outcome, retention_ms };
+                admin.store.settle(&settlement, Some(&audit(format!("answered {status}")))).await?
             }
             Resolution::NeverExecuted if is_ambiguous => {
-                service.store.free_key(&key, &audit("never executed".into())).await?
+                admin.store.free_ambiguous_key(&key, record.created_at_ms, &audit(NEVER_EXECUTED.into())).await?
             }
             _ => {
                 return Err(Problem::refused(format!(
@@ -108,20 +128,20 @@ impl Command for Resolve {
     }
 }
 
-impl Service {
-    /// An operator's word counts only where the host has no verdict of its own.
-    async fn vouch_for(
+impl Administration {
+    /// An operator's override counts only where the host has no verdict of its own.
+    async fn override_for(
         &self,
-        catalogue: &Catalogue,
+        catalog: &Snapshot,
         key: &RecordKey,
         record: &Record,
         sample: &SampleRequest,
         same: bool,
     ) -> Result<OperatorOverride, Problem> {
-        let operation = &catalogue.served(&key.operation)?.operation;
+        let operation = &catalog.served(&key.operation)?.operation;
         let (sent, client) = sample.resolve(operation, Some(record))?;
         let (record, keyring) = (Record { overrides: Vec::new(), ..record.clone() }, self.keyring.clone());
-        let vouch = move |mut reading: Reading<'_>| {
+        let decide = move |mut reading: Reading<'_>| {
             let lineage = &reading.operation.lineage;
             let major = lineage[client].version.major;
             let at_sight = known_key::at_sight(&record, &reading.sent.hash(major), &keyring);
@@ -137,6 +157,6 @@ impl Service {
             let digest = digest.ok_or_else(|| Problem::refused("this host lacks the key to the record's hashes"))?;
             Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })
         };
-        self.with_reading(operation.clone(), sent, vouch).await?
+        self.with_reading(operation.clone(), sent, decide).await?
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Code, Problem, Record, ReleaseId, new_key};
+use super::Administration;
+use crate::protocol::{Code, Problem, Record, ReleaseId};
 use crate::release::{Operation, RawBody, RawRequest, Reading};
 use crate::sandbox::Meter;
-use crate::service::{Head, Service, blocking};
+use crate::service::head::Head;
+use crate::service::tasks::blocking;
 
 /// A request as a client would send it.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -50,33 +52,23 @@ impl SampleRequest {
             return Err(Problem::refused(format!("give a path that matches {}", route.path())));
         }
         Ok((
-            head.sent(&operation.releases[client].release.definition, RawBody::Whole(self.body.clone().into()))?,
+            head.raw_request(&operation.releases[client].release.definition, RawBody::Whole(self.body.clone().into()))?,
             client,
         ))
     }
 }
 
-impl Service {
-    /// Whether a request would be taken if its key were new. It needs no token and no key.
-    pub async fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
-        let operation = self.catalogue.load().route(head.method, head.path())?.operation.clone();
-        let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
-        let sent = head.sent(&operation.releases[client].release.definition, RawBody::Whole(body))?;
-        let major = operation.lineage[client].version.major;
-        let plan = move |mut reading: Reading<'_>| new_key::plan(&reading.operation.lineage, major, &mut reading);
-        self.with_reading(operation, sent, plan).await??.map(drop)
-    }
-
+impl Administration {
     pub(super) async fn with_reading<T: Send + 'static>(
         &self,
         operation: Arc<Operation>,
         sent: RawRequest,
         work: impl FnOnce(Reading<'_>) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        if sent.size_bytes() > self.settings.max_body_bytes as usize {
+        if sent.size_bytes() > self.settings.max_body_bytes {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
-        let (max_depth, _turn) = (self.settings.max_depth.into(), self.administering.lock().await);
+        let (max_depth, _exclusive) = (self.settings.max_depth, self.exclusive.lock().await);
         blocking(move || work(Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() })).await
     }
 }

@@ -6,35 +6,28 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Command, page_size};
+use super::{Access, Administration, Command, page_size};
 use crate::protocol::{Problem, RecordKey};
-use crate::service::Service;
 use crate::store::{Reconciliation, RecordFilter, RecordSummary};
 
 /// List records, newest first.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListRecords {
-    #[arg(long)]
     pub operation: Option<String>,
-    #[arg(long, value_parser = STATES)]
     pub state: Option<String>,
     /// Created at or after this time, as in 2027-01-31T08:00:00Z
-    #[arg(long)]
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
     /// Created before this time
-    #[arg(long)]
     #[schemars(with = "Option<String>")]
     pub until: Option<Timestamp>,
-    /// At most this many, up to 1000 [default: 100]
-    #[arg(long)]
+    /// At most this many, up to 1000; 100 by default
     pub limit: Option<u16>,
     /// Go on from the page that gave this as `next`
-    #[arg(long, allow_hyphen_values = true)]
     pub after: Option<String>,
 }
 
-const STATES: [&str; 4] = ["settled", "pending", "ambiguous", "redacted"];
+pub const STATES: [&str; 4] = ["settled", "pending", "ambiguous", "redacted"];
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RecordPage {
@@ -55,14 +48,14 @@ impl Command for ListRecords {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/records";
 
-    async fn run(self, service: &Service, _: &str) -> Result<RecordPage, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<RecordPage, Problem> {
         if self.state.as_deref().is_some_and(|state| !STATES.contains(&state)) {
             return Err(Problem::refused(format!("`state` is one of {}", STATES.join(", "))));
         }
-        let catalogue = service.current_catalogue().await?;
+        let catalog = admin.catalog.current().await?;
         let operations = match &self.operation {
-            Some(operation) => vec![&catalogue.served(operation)?.operation.name],
-            None => catalogue.operations.keys().collect(),
+            Some(operation) => vec![&catalog.served(operation)?.operation.name],
+            None => catalog.operations.keys().collect(),
         };
         let (time, last_operation, scope, key): Position = match &self.after {
             None => {
@@ -73,7 +66,7 @@ impl Command for ListRecords {
                     .ok_or_else(|| Problem::refused("`after` must be the `next` of an earlier page"))?
             }
         };
-        let (most, since_ms) = (page_size(self.limit), self.since.map_or(0, Timestamp::as_millisecond));
+        let (limit, since_ms) = (page_size(self.limit), self.since.map_or(0, Timestamp::as_millisecond));
         let mut records = Vec::new();
         for operation in operations {
             let before = match (**operation).cmp(&last_operation) {
@@ -83,13 +76,13 @@ impl Command for ListRecords {
             };
             for state in STATES.into_iter().filter(|state| self.state.as_ref().is_none_or(|wanted| wanted == state)) {
                 records.extend(
-                    service.store.records(&RecordFilter { operation, state, since_ms, before, most: most + 1 }).await?,
+                    admin.store.records(&RecordFilter { operation, state, since_ms, before, limit: limit + 1 }).await?,
                 );
             }
         }
         records.sort_by_cached_key(|summary| std::cmp::Reverse(position(summary)));
-        let has_more = records.len() > most as usize;
-        records.truncate(most as usize);
+        let has_more = records.len() > limit as usize;
+        records.truncate(limit as usize);
         let last = records.last().filter(|_| has_more);
         Ok(RecordPage {
             next: last.map(|last| BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(position(last)).to_string())),
@@ -99,10 +92,9 @@ impl Command for ListRecords {
 }
 
 /// List the records that wait for an operator, oldest first.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListReconciliations {
-    /// At most this many, up to 1000 [default: 100]
-    #[arg(long)]
+    /// At most this many, up to 1000; 100 by default
     pub limit: Option<u16>,
 }
 
@@ -111,8 +103,8 @@ impl Command for ListReconciliations {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/records/reconciliations";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<Reconciliation>, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<Reconciliation>, Problem> {
         let Self { limit } = self;
-        Ok(service.store.doubts(page_size(limit)).await?)
+        Ok(admin.store.reconciliations(page_size(limit)).await?)
     }
 }

@@ -5,23 +5,20 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Changed, Command, Counted, page_size};
+use super::{Access, Administration, Changed, Command, Counted, page_size};
 use crate::delivery::signature;
 use crate::protocol::{Code, Problem};
 use crate::release::Endpoint;
-use crate::service::Service;
 use crate::store::{Audit, DeadLetter, Subscriber};
 
 const DEFAULT_OVERLAP: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Send a topic's messages to a URL. The answer holds the secret that signs them.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddSubscriber {
     pub name: String,
-    #[arg(long)]
     pub topic: String,
-    #[arg(long)]
     pub url: String,
 }
 
@@ -39,7 +36,7 @@ impl Command for AddSubscriber {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/subscribers/add";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Secret, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Secret, Problem> {
         let Self { name, topic, url } = self;
         if !crate::release::is_plain_name(&name)
             || topic.is_empty()
@@ -53,7 +50,7 @@ impl Command for AddSubscriber {
         let url = Endpoint::parse(&url).map_err(Problem::refused)?.into();
         let audit = Audit::new(actor, "add subscriber", format!("{name} to {topic}"));
         let subscriber = Subscriber { name, topic, url, secret: signature::new_secret(), old_secret: None };
-        match service.store.add_subscriber(&subscriber, &audit).await? {
+        match admin.store.add_subscriber(&subscriber, &audit).await? {
             true => Ok(Secret { secret: subscriber.secret }),
             false => Err(Problem::refused(format!("the subscriber {} exists already", subscriber.name))),
         }
@@ -61,12 +58,11 @@ impl Command for AddSubscriber {
 }
 
 /// Give a subscriber a new secret. For a while, both secrets sign.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RotateSecret {
     pub name: String,
-    /// How long the old secret still signs [default: 24h]
-    #[arg(long, value_parser = humantime::parse_duration)]
+    /// How long the old secret still signs; 24h by default
     #[serde(with = "humantime_serde", default)]
     #[schemars(with = "Option<String>")]
     pub overlap: Option<Duration>,
@@ -77,17 +73,17 @@ impl Command for RotateSecret {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/subscribers/rotate";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Secret, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Secret, Problem> {
         let Self { name, overlap } = self;
         let (secret, audit) = (signature::new_secret(), Audit::new(actor, "rotate secret", &name));
         let overlap = overlap.unwrap_or(DEFAULT_OVERLAP).min(DEFAULT_OVERLAP * 3650);
-        let rotated = service.store.rotate_secret(&name, &secret, overlap, &audit).await?;
+        let rotated = admin.store.rotate_secret(&name, &secret, overlap, &audit).await?;
         rotated.then_some(Secret { secret }).ok_or_else(|| unknown(&name))
     }
 }
 
 /// Remove a subscriber, with all that it has yet to receive.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveSubscriber {
     pub name: String,
@@ -98,15 +94,15 @@ impl Command for RemoveSubscriber {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/subscribers/remove";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
         let Self { name } = self;
-        let changed = service.store.remove_subscriber(&name, &Audit::new(actor, "remove subscriber", &name)).await?;
+        let changed = admin.store.remove_subscriber(&name, &Audit::new(actor, "remove subscriber", &name)).await?;
         changed.then_some(Changed { changed }).ok_or_else(|| unknown(&name))
     }
 }
 
 /// List subscribers, without their secrets.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSubscribers {}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -123,10 +119,10 @@ impl Command for ListSubscribers {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/subscribers";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<SubscriberInfo>, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<SubscriberInfo>, Problem> {
         let mut listed = Vec::new();
-        for subscriber in service.store.subscribers().await? {
-            let lag_ms = service.store.outbox_lag_ms(&subscriber).await?;
+        for subscriber in admin.store.subscribers().await? {
+            let lag_ms = admin.store.outbox_lag_ms(&subscriber).await?;
             listed.push(SubscriberInfo { name: subscriber.name, topic: subscriber.topic, url: subscriber.url, lag_ms });
         }
         Ok(listed)
@@ -134,10 +130,9 @@ impl Command for ListSubscribers {
 }
 
 /// List the messages that are no longer tried.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListDeadLetters {
-    /// At most this many for each subscriber, up to 1000 [default: 100]
-    #[arg(long)]
+    /// At most this many for each subscriber, up to 1000; 100 by default
     pub limit: Option<u16>,
 }
 
@@ -146,18 +141,18 @@ impl Command for ListDeadLetters {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/subscribers/dead-letters";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<DeadLetter>, Problem> {
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<DeadLetter>, Problem> {
         let Self { limit } = self;
         let mut listed = Vec::new();
-        for subscriber in service.store.subscribers().await? {
-            listed.extend(service.store.dead_letters(&subscriber.name, page_size(limit)).await?);
+        for subscriber in admin.store.subscribers().await? {
+            listed.extend(admin.store.dead_letters(&subscriber.name, page_size(limit)).await?);
         }
         Ok(listed)
     }
 }
 
 /// Try a subscriber's dead letters again, under their old ids.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Redeliver {
     pub name: String,
@@ -170,10 +165,10 @@ impl Command for Redeliver {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/subscribers/redeliver";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Counted, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Counted, Problem> {
         let Self { name, message_id } = self;
         let audit = Audit::new(actor, "redeliver", format!("{} to {name}", message_id.as_deref().unwrap_or("all")));
-        match service.store.redeliver(&name, message_id.as_deref(), &audit).await? {
+        match admin.store.redeliver(&name, message_id.as_deref(), &audit).await? {
             0 => Err(Problem::new(Code::NotFound, format!("{name:?} has no such dead letter"))),
             count => Ok(Counted { count }),
         }

@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Changed, Command};
+use super::{Access, Administration, Changed, Command};
 use crate::protocol::{Code, Digest, Problem, Scope};
-use crate::service::Service;
 use crate::store::{Audit, Token, TokenRole};
 
 /// Create a token. It is shown this once, since only its hash is stored.
@@ -32,17 +31,17 @@ impl Command for CreateToken {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/tokens/create";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<CreatedToken, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<CreatedToken, Problem> {
         let Self { role, name } = self;
         let (id, token) = (format!("tok_{}", hex::encode(rand::random::<[u8; 6]>())), new_token());
         let audit = Audit::new(actor, "create token", format!("{id} ({} {name})", role.name()));
-        service.store.add_token(&id, &Digest::of(&token), role, name.as_str(), &audit).await?;
+        admin.store.add_token(&id, &Digest::of(&token), role, name.as_str(), &audit).await?;
         Ok(CreatedToken { id, token })
     }
 }
 
 /// List tokens, without their secrets.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListTokens {}
 
 impl Command for ListTokens {
@@ -50,13 +49,13 @@ impl Command for ListTokens {
     const ACCESS: Access = Access::Read;
     const PATH: &str = "/tokens";
 
-    async fn run(self, service: &Service, _: &str) -> Result<Vec<Token>, Problem> {
-        Ok(service.store.tokens().await?)
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<Token>, Problem> {
+        Ok(admin.store.tokens().await?)
     }
 }
 
 /// Revoke a token on every host at once.
-#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RevokeToken {
     /// The token's id, or the token itself
@@ -68,13 +67,13 @@ impl Command for RevokeToken {
     const ACCESS: Access = Access::Change;
     const PATH: &str = "/tokens/revoke";
 
-    async fn run(self, service: &Service, actor: &str) -> Result<Changed, Problem> {
+    async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
         let Self { token } = self;
-        let id = service.store.find_token(&Digest::of(&token)).await?.map_or(token, |found| found.id);
-        if !service.store.revoke_token(&id, &Audit::new(actor, "revoke token", &id)).await? {
+        let id = admin.store.find_token(&Digest::of(&token)).await?.map_or(token, |found| found.id);
+        if !admin.store.revoke_token(&id, &Audit::new(actor, "revoke token", &id)).await? {
             return Err(Problem::new(Code::NotFound, "there is no such token; `canonhost token list` shows their ids"));
         }
-        service.current_catalogue().await?;
+        admin.catalog.current().await?;
         Ok(Changed { changed: true })
     }
 }

@@ -3,147 +3,165 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::error::DatabaseError;
-use sqlx::postgres::PgRow;
-use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Row};
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 
-use super::function::Function;
-use super::pool::{Purpose, within};
-use super::session::{PgQuery, bound};
-use super::{Postgres, QUERIES, errors};
-use crate::protocol::Outcome;
-use crate::store::attempt::Answer;
-use crate::store::sql::{damaged, query};
-use crate::store::{Attempt, Attempted, Engine, Entry, Result, StoreError, Work};
+use super::errors::{QueryError, classify_error};
+use super::functions::Functions;
+use super::pool::{Pool, Purpose, within};
+use super::session::{FrequentStatement, Parameter};
+use super::statements::{EffectStatements, INSERT_RECORD, PROBE, RecordColumns};
+use super::transaction;
+use crate::protocol::{Outcome, RecordKey};
+use crate::store::attempt::{Attempt, AttemptResult, MemberResult, NewRecord, Work};
+use crate::store::error::{EffectError, Result, StoreError};
+use crate::store::query::{from_json, milliseconds, only_row, queries};
+use crate::store::settings::Settings;
+
+queries! {
+    only "queries/engine.sql";
+    fn cancel(key: &RecordKey);
+}
 
 /// How long a cancelled effect has to report back.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
 
-impl Postgres {
-    pub(super) async fn run_attempts(&self, batch: &[Arc<Attempt>]) -> Result<Vec<Answer>> {
-        let Some(leader) = batch.first() else { return Ok(Vec::new()) };
-        let everyone = |answer: &dyn Fn() -> Answer| Ok(batch.iter().map(|_| answer()).collect());
-        let query = match &leader.work {
-            Work::Sql { program, .. } => match self.function_of(program).await? {
-                Ok(function) => self.call(&function, batch),
-                Err(reason) => return everyone(&|| Answer::Final(Attempted::Failed(reason.clone()))),
+/// After this, the members of a shared transaction that are done commit without waiting for the rest.
+const MAX_BATCH_TIME_MS: i64 = 50;
+
+/// One attempt, or several at one effect.
+pub struct Batch<'a> {
+    pub pool: &'a Pool,
+    pub functions: &'a Functions,
+    pub settings: &'a Settings,
+    pub members: &'a [Arc<Attempt>],
+}
+
+impl Batch<'_> {
+    pub async fn run(&self) -> Result<Vec<MemberResult>> {
+        let Some(first) = self.members.first() else { return Ok(Vec::new()) };
+        let result = match &first.work {
+            Work::Sql { effect, .. } => match self.functions.get(self.pool, effect).await {
+                Ok(statements) => self.run_effect(&statements, first.generation).await,
+                Err(EffectError::Invalid(reason)) => Ok(self.for_all(MemberResult::Final(AttemptResult::Failed(reason)))),
+                Err(EffectError::Store(error)) => return Err(error),
             },
-            Work::Outcome { entry, outcome } => record(leader, entry, Some(outcome), None),
-            Work::Call { entry, call, lease } => record(leader, entry, None, Some((call, *lease))),
-            Work::Probe => bound(query!("probe", leader.generation, &leader.key)),
+            Work::Outcome { record, outcome } => self.insert_record(first, record, Some(outcome), None).await,
+            Work::Call { record, call, lease } => self.insert_record(first, record, None, Some((call, *lease))).await,
+            Work::Probe { revoke_tickets_for } => self.probe(first, *revoke_tickets_for).await,
         };
-        match (self.run_in_time(query, batch).await?, &leader.work) {
-            (Ok(row), _) if batch.len() == 1 => Ok(vec![answer(row.try_get(0)?, leader)?]),
-            (Ok(row), _) => {
-                let member = |text: Option<String>| text.map_or(Ok(Answer::RunAlone), |it| answer(Some(&it), leader));
-                row.try_get::<Vec<_>, _>(0)?.into_iter().map(member).collect()
-            }
-            (Err(error), Work::Sql { program, .. }) if program.installation.forget_if_lost(error.as_ref()) => {
-                everyone(&|| Answer::Final(Attempted::Contended))
-            }
-            (Err(error), _) if batch.len() == 1 => Ok(vec![errors::rolled_back(error.as_ref())]),
-            (Err(error), _) => {
-                if let Some(lane) = leader.shared_lane().filter(|_| errors::met_a_lock(error.as_ref())) {
-                    lane.pause();
-                }
-                everyone(&|| Answer::RunAlone)
-            }
-        }
+        let error = match result {
+            Ok(results) => return Ok(results),
+            Err(QueryError::Outage(error)) => return Err(error),
+            Err(QueryError::Rejected(error)) => error,
+        };
+        Ok(self.for_all(if first.effect().is_some_and(|effect| self.functions.forget_if_lost(effect, &error)) {
+            MemberResult::Final(AttemptResult::LostConflict)
+        } else if self.members.len() == 1 {
+            classify_error(&error)
+        } else if *error.code() == SqlState::LOCK_NOT_AVAILABLE {
+            MemberResult::SharingBlocked
+        } else {
+            MemberResult::RunAlone
+        }))
     }
 
-    /// After an inner error the transaction has certainly rolled back.
-    async fn run_in_time(
+    fn for_all(&self, result: MemberResult) -> Vec<MemberResult> {
+        vec![result; self.members.len()]
+    }
+
+    async fn run_effect(&self, statements: &EffectStatements, generation: i64) -> Result<Vec<MemberResult>, QueryError> {
+        let (mut records, mut requests, mut volatiles) = (Vec::new(), Vec::new(), Vec::new());
+        for attempt in self.members {
+            if let Work::Sql { record, request, volatile, .. } = &attempt.work {
+                records.push((&attempt.key, record));
+                requests.push(request.as_str());
+                volatiles.push(volatile.as_str());
+            }
+        }
+        let (records, max_bytes) = (RecordColumns::new(records), self.settings.max_outcome_bytes as i64);
+        if let ([request], [volatile]) = (requests.as_slice(), volatiles.as_slice()) {
+            let parameters = records.first_and(&[request, volatile, &generation, &max_bytes]);
+            let row = self.run_in_time(&statements.alone, parameters).await?;
+            return Ok(vec![effect_result(row.try_get(0)?)?]);
+        }
+        let parameters = records.all_and(&[&requests, &volatiles, &generation, &max_bytes, &MAX_BATCH_TIME_MS]);
+        let row = self.run_in_time(&statements.shared, parameters).await?;
+        Ok(row.try_get::<_, Vec<_>>(0)?.into_iter().map(effect_result).collect::<Result<_>>()?)
+    }
+
+    async fn insert_record(
         &self,
-        query: PgQuery,
-        batch: &[Arc<Attempt>],
-    ) -> Result<Result<PgRow, Box<dyn DatabaseError>>> {
+        attempt: &Attempt,
+        record: &NewRecord,
+        outcome: Option<&Outcome>,
+        call: Option<(&str, Duration)>,
+    ) -> Result<Vec<MemberResult>, QueryError> {
+        let (status, body) = outcome.map(|outcome| (i64::from(outcome.status), &*outcome.body)).unzip();
+        let (call, lease_ms) = call.map(|(call, lease)| (call, milliseconds(lease))).unzip();
+        let (records, headers) = (RecordColumns::new([(&attempt.key, record)]), outcome.and_then(Outcome::headers_json));
+        let parameters = records.first_and(&[&attempt.generation, &status, &headers, &body, &call, &lease_ms]);
+        let row = self.run_in_time(&INSERT_RECORD, parameters).await?;
+        Ok(self.for_all(MemberResult::Final(match (row.try_get::<_, Option<&str>>(0)?.and_then(obstacle), outcome) {
+            (Some(obstacle), _) => obstacle,
+            (None, Some(outcome)) => AttemptResult::Settled(outcome.clone()),
+            (None, None) => AttemptResult::Pending { created_at_ms: row.try_get(1)? },
+        })))
+    }
+
+    async fn probe(&self, attempt: &Attempt, revoke_for: Option<Duration>) -> Result<Vec<MemberResult>, QueryError> {
+        let (scope, operation, key) = (attempt.key.scope.as_str(), &*attempt.key.operation, attempt.key.key.as_str());
+        let revoke_for_ms = revoke_for.map(milliseconds);
+        let row = self.run_in_time(&PROBE, vec![&attempt.generation, &scope, &operation, &key, &revoke_for_ms]).await?;
+        let result = row.try_get::<_, Option<&str>>(0)?.and_then(obstacle).unwrap_or(AttemptResult::KeyIsNew);
+        Ok(self.for_all(MemberResult::Final(result)))
+    }
+
+    /// Cancels the statement when its time is up.
+    async fn run_in_time(&self, statement: &FrequentStatement, parameters: Vec<Parameter<'_>>) -> Result<Row, QueryError> {
         let mut lease = self.pool.lease(Purpose::Attempt).await?;
         let result = {
-            let mut running = std::pin::pin!(async { errors::blame(lease.run_alone(query).await) });
+            let mut running = std::pin::pin!(lease.run_frequent(statement, parameters));
             match tokio::time::timeout(self.settings.effect_timeout, &mut running).await {
                 Ok(result) => result,
-                Err(_) => match within(CANCEL_GRACE, async { tokio::join!(self.cancel(batch), running).1 }).await {
-                    Ok(Ok(_)) => Err(StoreError::new("the commit met a cancellation, so a standby may lack it")),
-                    result => result,
-                },
+                Err(_) => {
+                    let cancelling = async { tokio::join!(Box::pin(self.cancel()), running).1 };
+                    let unsure = StoreError::new("the commit met a cancellation, so a standby may lack it");
+                    within(CANCEL_GRACE, cancelling).await.and(Err(unsure.into()))
+                }
             }
         };
-        match lease.finish(result)? {
-            Ok(mut rows) => rows.pop().map(Ok).ok_or_else(|| damaged("a function that returns nothing")),
-            Err(error) => Ok(Err(error)),
-        }
+        Ok(only_row(lease.finish(result)?)?)
     }
 
-    async fn cancel(&self, batch: &[Arc<Attempt>]) {
-        for attempt in batch {
-            if self.read(query!("cancel", &attempt.key)).await.is_ok_and(|cancelled| !cancelled.is_empty()) {
+    async fn cancel(&self) {
+        for attempt in self.members {
+            if transaction::run_one(self.pool, cancel(&attempt.key)).await.is_ok_and(|cancelled| !cancelled.is_empty()) {
                 return;
             }
         }
     }
+}
 
-    fn call(&self, function: &Function, batch: &[Arc<Attempt>]) -> PgQuery {
-        let members = batch.iter().filter_map(|attempt| match &attempt.work {
-            Work::Sql { entry, request, volatile, .. } => {
-                Some((&attempt.key, entry, request.as_str(), volatile.as_str()))
-            }
-            _ => None,
-        });
-        let members: Vec<_> = members.collect();
-        let query =
-            sqlx::query(AssertSqlSafe(if batch.len() == 1 { &function.alone } else { &function.shared }.clone()));
-        let Some((key, entry, ..)) = members.first() else { return query };
-        let mut query = query
-            .bind(self.settings.max_outcome_bytes as i64)
-            .bind(batch[0].generation)
-            .bind(&*key.operation)
-            .bind(entry.pin.release.to_string())
-            .bind(entry.pin.canonicalizer.as_bytes())
-            .bind(i64::from(entry.pin.response_version))
-            .bind(entry.hash_key.as_deref())
-            .bind(entry.retention_ms);
-        macro_rules! bind_each {
-            ($($member:pat => $value:expr),*) => {$(
-                let values = members.iter().map(|$member| $value);
-                query = match batch.len() {
-                    1 => values.fold(query, Query::bind),
-                    _ => query.bind(values.collect::<Vec<_>>()),
-                };
-            )*};
-        }
-        bind_each! {
-            (_, entry, ..) => entry.pin.reader.to_string(),
-            (_, entry, ..) => entry.digest.as_bytes(),
-            (_, entry, ..) => entry.request_hash.as_bytes(),
-            (_, _, request, _) => *request,
-            (key, ..) => key.scope.as_str(),
-            (key, ..) => key.key.as_str(),
-            (.., volatile) => *volatile
-        }
-        query
+/// Reads the word with which the database's functions say why nothing ran.
+fn obstacle(word: &str) -> Option<AttemptResult> {
+    match word {
+        "known" => Some(AttemptResult::KeyIsKnown),
+        "busy" => Some(AttemptResult::KeyIsLocked),
+        "stale" => Some(AttemptResult::CatalogIsStale),
+        _ => None,
     }
 }
 
-fn record(attempt: &Attempt, entry: &Entry, outcome: Option<&Outcome>, call: Option<(&String, Duration)>) -> PgQuery {
-    let (call, lease) = call.map(|(call, lease)| (call.as_str(), lease)).unzip();
-    bound(query!("record", attempt.generation, &attempt.key, entry, outcome, call, lease))
-}
-
-fn answer(text: Option<&str>, attempt: &Attempt) -> Result<Answer> {
-    Ok(Answer::Final(match (text, &attempt.work) {
-        (None, Work::Outcome { outcome, .. }) => Attempted::Done(Some(outcome.clone())),
-        (None, _) => Attempted::Done(None),
-        (Some("known"), _) => Attempted::Known,
-        (Some("busy"), _) => Attempted::Busy,
-        (Some("stale"), _) => Attempted::Stale,
-        (Some(outcome), _) => {
-            let mut lines = outcome.splitn(3, '\n');
-            let mut line = || lines.next().unwrap_or_default();
-            let (status, headers, body) = (line().parse().map_err(damaged)?, line(), line());
-            let headers =
-                if headers.is_empty() { Default::default() } else { serde_json::from_str(headers).map_err(damaged)? };
-            Attempted::Done(Some(Outcome { status, headers, body: body.as_bytes().to_vec().into() }))
-        }
-    }))
+/// Reads what an effect's function returns for one member.
+fn effect_result(text: Option<&str>) -> Result<MemberResult> {
+    let Some(text) = text else { return Ok(MemberResult::RunAlone) };
+    if let Some(obstacle) = obstacle(text) {
+        return Ok(MemberResult::Final(obstacle));
+    }
+    let mut lines = text.splitn(3, '\n');
+    let mut line = || lines.next().unwrap_or_default();
+    let (status, headers, body) = (line().parse().map_err(StoreError::damaged)?, line(), line());
+    let headers = if headers.is_empty() { Default::default() } else { from_json(headers)? };
+    Ok(MemberResult::Final(AttemptResult::Settled(Outcome { status, headers, body: body.as_bytes().to_vec().into() })))
 }

@@ -1,131 +1,141 @@
 //! The PostgreSQL engine. Any number of hosts may share one database.
 
 mod attempt;
+mod compile;
+mod connect;
 mod errors;
-mod function;
+mod functions;
+mod migrate;
 mod pool;
+mod replication;
 mod session;
+mod statements;
+mod transaction;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use tokio_postgres::types::Type;
 
-pub use self::function::Installation;
-use self::pool::{Pool, Purpose};
-use self::session::{Session, bound, first, rows};
-use super::attempt::Answer;
-use super::sql::{Row, Statement, query};
-use super::{Attempt, Engine, Program, Result, Settings, StoreError, pending_migrations};
-use crate::protocol::RecordKey;
+use self::attempt::Batch;
+use self::connect::Connector;
+use self::functions::Functions;
+use self::pool::{Pool, Purpose, QUERY_TIMEOUT, within};
+use self::replication::Replication;
+use self::session::decode;
+use self::statements::{LOOK_UP, RecordColumns, after_many_records};
+use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult};
+use super::effect::{ErrorNames, PreparedEffect};
+use super::error::{EffectError, Result, StoreError};
+use super::query::{Cursor, FromRow, Priority, Query, only_row, queries};
+use super::settings::Settings;
+use crate::protocol::{Digest, Outcome, RecordKey};
 
-const MIGRATIONS: &[&str] = &[include_str!("../../../migrations/postgres/0001_ledger.sql")];
-const QUERIES: &str = include_str!("queries.sql");
-
-const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
-const ADMIN_TIMEOUT: Duration = Duration::from_secs(60);
-const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
-
-pub struct Postgres {
-    pool: Pool,
-    settings: Settings,
+queries! {
+    only "queries/engine.sql";
+    fn error_names() -> String;
+    fn ticket_secret() -> Vec<u8>;
+    fn sweep_ticket_revocations();
+    fn import();
 }
 
-impl From<sqlx::Error> for StoreError {
-    fn from(error: sqlx::Error) -> Self {
-        Self::new(error)
-    }
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Postgres {
+    pool: Arc<Pool>,
+    functions: Functions,
+    replication: Arc<Replication>,
+    settings: Settings,
 }
 
 impl Postgres {
     pub async fn open(url: &str, settings: &Settings) -> Result<Self> {
-        let this = Self { pool: Pool::new(url.parse()?, settings.connections.into()), settings: settings.clone() };
-        let mut lease = this.pool.lease(Purpose::Admin).await?;
-        let migrated = pool::within(MIGRATION_TIMEOUT, migrate(&mut lease)).await;
-        lease.finish(migrated)?;
-        Ok(this)
+        let pool = Arc::new(Pool::new(Connector::new(url).map_err(StoreError::new)?, settings.connections.into()));
+        migrate::migrate(&pool).await?;
+        Ok(Self { pool, functions: Functions::default(), replication: Arc::default(), settings: settings.clone() })
     }
-}
 
-async fn migrate(session: &mut Session) -> Result<()> {
-    // The lock belongs to the transaction, so it works through a pooler and goes if the host dies.
-    session.command(query!("begin_migration").text).await?;
-    let has_format: bool = first(session.run(query!("has_format")).await?)?;
-    if !has_format {
-        session.command(query!("create_format").text).await?;
-    }
-    for (number, sql) in pending_migrations(MIGRATIONS, first(session.run(query!("format")).await?)?)? {
-        session.command(sql).await?;
-        session.run(query!("set_format", number)).await?;
-    }
-    session.command("select canonhost.insist_on_durability(); commit").await?;
-    Ok(())
-}
-
-async fn transact(session: &mut Session, statements: Vec<Statement>) -> Result<Option<Vec<Vec<Row>>>> {
-    session.command(query!("begin").text).await?;
-    let mut results = Vec::new();
-    for statement in statements {
-        let is_guard = statement.is_guard;
-        let rows = session.run(statement).await?;
-        if is_guard && rows.is_empty() {
-            session.command("rollback").await?;
-            return Ok(None);
+    pub async fn read<T: FromRow>(&self, priority: Priority, query: Query<T>) -> Result<Vec<T>> {
+        if priority == Priority::Background {
+            return transaction::run_one(&self.pool, query).await;
         }
-        results.push(rows);
-    }
-    session.command("commit").await?;
-    Ok(Some(results))
-}
-
-#[async_trait]
-impl Engine for Postgres {
-    async fn read(&self, statement: Statement) -> Result<Vec<Row>> {
-        if !statement.is_for_request {
-            return Ok(self.write(vec![statement]).await?.into_iter().flatten().next().unwrap_or_default());
-        }
-        let mut lease = self.pool.lease(Purpose::Admin).await?;
-        let found = pool::within(ADMIN_TIMEOUT, lease.run_alone(bound(statement))).await;
-        Ok(rows(&lease.finish(found)?)?)
+        // These read a row or two by key, and need none of a transaction's settings.
+        let lease = self.pool.lease(Purpose::Background).await?;
+        let rows = within(QUERY_TIMEOUT, lease.run(&query)).await;
+        Ok(lease.finish(rows)?)
     }
 
-    async fn write(&self, statements: Vec<Statement>) -> Result<Option<Vec<Vec<Row>>>> {
-        let purpose = if statements.iter().any(|it| it.is_for_request) { Purpose::Attempt } else { Purpose::Admin };
-        let mut lease = self.pool.lease(purpose).await?;
-        let results = pool::within(ADMIN_TIMEOUT, transact(&mut lease, statements)).await;
-        lease.finish(results)
+    pub async fn write<T: FromRow>(&self, priority: Priority, first: Query<T>, rest: Vec<Query>) -> Result<Option<Vec<T>>> {
+        let purpose = if priority == Priority::Request { Purpose::Attempt } else { Purpose::Background };
+        transaction::run(&self.pool, purpose, first, rest).await
     }
 
-    async fn look_up(&self, keys: Vec<RecordKey>) -> Result<Vec<Row>> {
+    pub async fn look_up(&self, keys: Vec<RecordKey>) -> Result<Vec<Result<LookupResult>>> {
         let column = |part: fn(&RecordKey) -> &str| keys.iter().map(part).collect::<Vec<_>>();
-        let query = sqlx::query("select * from canonhost.look_up($1, $2, $3)")
-            .bind(column(|key| key.scope.as_str()))
-            .bind(column(|key| &key.operation))
-            .bind(column(|key| key.key.as_str()));
+        let (scopes, operations) = (column(|key| key.scope.as_str()), column(|key| &key.operation));
+        let keys = column(|key| key.key.as_str());
         let mut lease = self.pool.lease(Purpose::LookUp).await?;
-        let found = pool::within(LOOK_UP_TIMEOUT, lease.run_alone(query)).await;
-        Ok(rows(&lease.finish(found)?)?)
+        let rows = within(LOOK_UP_TIMEOUT, lease.run_frequent(&LOOK_UP, vec![&scopes, &operations, &keys])).await;
+        Ok(lease.finish(rows)?.iter().map(|row| LookupResult::from_row(&mut Cursor::new(row))).collect())
     }
 
-    async fn attempt(&self, batch: Vec<Arc<Attempt>>) -> Result<Vec<Answer>> {
-        self.run_attempts(&batch).await
+    pub(super) async fn attempt(&self, members: Vec<Arc<Attempt>>) -> Result<Vec<MemberResult>> {
+        Batch { pool: &self.pool, functions: &self.functions, settings: &self.settings, members: &members }.run().await
     }
 
-    async fn prepare(&self, program: Arc<Program>) -> Result<Result<(), String>> {
-        self.install(&program, false).await.map(|installed| installed.map(drop))
+    pub async fn import(&self, rows: Arc<[ImportRow]>) -> Result<Vec<RecordKey>> {
+        let records = RecordColumns::new(rows.iter().map(|row| (&row.key, &row.record)));
+        let outcomes = || rows.iter().map(|row| row.outcome.as_ref());
+        let statuses: Vec<_> = outcomes().map(|outcome| outcome.map(|it| i64::from(it.status))).collect();
+        let headers: Vec<_> = outcomes().map(|outcome| outcome.and_then(Outcome::headers_json)).collect();
+        let bodies: Vec<_> = outcomes().map(|outcome| outcome.map(|it| &*it.body)).collect();
+        let times: Vec<_> = rows.iter().map(|row| row.created_at_ms).collect();
+        let types = after_many_records([Type::INT8_ARRAY, Type::TEXT_ARRAY, Type::BYTEA_ARRAY, Type::INT8_ARRAY]);
+        let parameters = records.all_and(&[&statuses, &headers, &bodies, &times]).into_iter().zip(types).collect();
+        let lease = self.pool.lease(Purpose::Background).await?;
+        let importing = async {
+            lease.command(transaction::begin().postgres).await?;
+            let inserted = lease.run_unnamed(import().postgres, parameters).await?;
+            lease.command("commit").await.map(|()| inserted)
+        };
+        // After a failure the lease is dropped, which closes the connection and so rolls back.
+        let inserted = within(QUERY_TIMEOUT, importing).await?;
+        decode(&lease.finish(Ok(inserted))?)
     }
 
-    async fn script(&self, sql: String) -> Result<()> {
-        let mut lease = self.pool.lease(Purpose::Admin).await?;
-        let done = pool::within(ADMIN_TIMEOUT, lease.command(sql)).await;
-        lease.finish(done)
+    pub async fn check_effect(&self, effect: Arc<PreparedEffect>) -> Result<(), EffectError> {
+        functions::check(&self.pool, &effect).await
     }
 
-    fn close_idle(&self) {
-        self.pool.close_idle();
+    pub async fn error_names(&self) -> Result<ErrorNames> {
+        Ok(transaction::run_one(&self.pool, error_names()).await?.into_iter().collect())
     }
 
-    fn connections(&self) -> (usize, usize) {
+    /// The connection is closed afterwards, since the script may have changed its settings.
+    pub async fn run_script(&self, sql: String) -> Result<()> {
+        let lease = self.pool.lease(Purpose::Background).await?;
+        Ok(within(QUERY_TIMEOUT, lease.command(&sql)).await?)
+    }
+
+    pub async fn wait_until_replicated(&self, transaction_id: i64) -> Result<()> {
+        self.replication.wait_for(&self.pool, transaction_id).await
+    }
+
+    pub async fn advance_replication_horizon(&self) -> Result<()> {
+        self.replication.confirm(&self.pool).await
+    }
+
+    pub async fn ticket_secret(&self) -> Result<Vec<u8>> {
+        only_row(self.read(Priority::Request, ticket_secret()).await?)
+    }
+
+    pub async fn clean_up(&self, effects_in_use: &HashSet<&Digest>, has_format_1_hosts: bool) -> Result<()> {
+        transaction::run_one(&self.pool, sweep_ticket_revocations()).await?;
+        self.functions.retain(&self.pool, effects_in_use, has_format_1_hosts).await
+    }
+
+    pub fn connections(&self) -> (usize, usize) {
         self.pool.counts()
     }
 }

@@ -1,37 +1,43 @@
-//! Connections, kept without the round trips that sqlx's own pool spends on each use.
+//! The host's connections.
+//!
+//! POOL_FIGURES
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::ConnectOptions;
-use sqlx::postgres::PgConnectOptions;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::connect::Connector;
+use super::errors::QueryError;
 use super::session::Session;
-use crate::store::lanes::LOOK_UPS;
-use crate::store::{Result, StoreError};
+use crate::store::error::{Result, StoreError};
+use crate::store::settings::LOOK_UP_CONNECTIONS;
 
-const ADMIN_CONNECTIONS: usize = 6;
-/// Each effect in use takes one or two, beside the host's own queries.
-const CACHED_STATEMENTS: usize = 512;
+const BACKGROUND_CONNECTIONS: usize = 6;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// For all but attempts and look-ups.
+pub const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Firewalls forget quiet connections without telling either end.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 
-/// Each has connections of its own, so that slow effects hold up neither replays nor operators.
+/// Each has its own share of the connections, so that slow effects hold up neither replays nor operators.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Attempt,
     LookUp,
-    Admin,
+    Background,
 }
 
 pub struct Pool {
-    options: PgConnectOptions,
+    connector: Connector,
+    names_are_reliable: Arc<AtomicBool>,
     /// The most recently used is last.
     idle: Mutex<Vec<Idle>>,
     permits: [Semaphore; 3],
@@ -53,20 +59,21 @@ pub struct Lease<'a> {
     _permit: SemaphorePermit<'a>,
 }
 
-pub async fn within<T, E: Into<StoreError>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+pub async fn within<T, E: From<StoreError>>(limit: Duration, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let late = |_| StoreError::new(format!("the database did not answer within {} s", limit.as_secs()));
-    tokio::time::timeout(limit, work).await.map_err(late)?.map_err(Into::into)
+    tokio::time::timeout(limit, work).await.map_err(late)?
 }
 
 impl Pool {
-    pub fn new(options: PgConnectOptions, attempts: usize) -> Self {
-        // Poolers refuse start-up parameters that they do not know, and nothing here reads a float.
-        let options =
-            options.extra_float_digits(None).disable_statement_logging().statement_cache_capacity(CACHED_STATEMENTS);
-        let options =
-            if options.get_application_name().is_none() { options.application_name("canonhost") } else { options };
-        let sizes = [attempts, LOOK_UPS.total, ADMIN_CONNECTIONS];
-        Self { options, idle: Mutex::default(), permits: sizes.map(Semaphore::new), capacity: sizes.iter().sum() }
+    pub fn new(connector: Connector, attempt_connections: usize) -> Self {
+        let sizes = [attempt_connections, LOOK_UP_CONNECTIONS, BACKGROUND_CONNECTIONS];
+        Self {
+            connector,
+            names_are_reliable: Arc::new(AtomicBool::new(true)),
+            idle: Mutex::default(),
+            permits: sizes.map(Semaphore::new),
+            capacity: sizes.iter().sum(),
+        }
     }
 
     pub async fn lease(&self, purpose: Purpose) -> Result<Lease<'_>> {
@@ -80,15 +87,19 @@ impl Pool {
             let mut idle = self.idle.lock();
             let forgotten = idle.partition_point(|idle| idle.since.elapsed() > MAX_IDLE);
             idle.drain(..forgotten);
+            idle.retain(|idle| !idle.session.client.is_closed());
             // This thread's own connections answer without waking another, so it opens some while there is room.
-            let is_own = |idle: &Idle| idle.home == here || matches!(purpose, Purpose::Admin);
+            let is_own = |idle: &Idle| idle.home == here || matches!(purpose, Purpose::Background);
             let is_full = self.in_use() + idle.len() > self.capacity;
             let position = idle.iter().rposition(is_own).or((is_full && !idle.is_empty()).then_some(0));
             position.map(|position| idle.remove(position))
         };
         let (session, home) = match idle {
             Some(Idle { session, home, .. }) => (session, home),
-            None => (within(CONNECT_TIMEOUT, Session::open(&self.options)).await?, here),
+            None => {
+                let opening = Box::pin(Session::open(&self.connector, self.names_are_reliable.clone()));
+                (within(CONNECT_TIMEOUT, opening).await?, here)
+            }
         };
         Ok(Lease { pool: self, session, home, _permit: permit })
     }
@@ -97,10 +108,7 @@ impl Pool {
         self.capacity - self.permits.iter().map(Semaphore::available_permits).sum::<usize>()
     }
 
-    pub fn close_idle(&self) {
-        self.idle.lock().clear();
-    }
-
+    /// Connections that are in use, and that are open.
     pub fn counts(&self) -> (usize, usize) {
         let in_use = self.in_use();
         (in_use, in_use + self.idle.lock().len())
@@ -108,12 +116,14 @@ impl Pool {
 }
 
 impl Lease<'_> {
-    /// Keeps the connection after a success. A failure most likely broke the idle ones too, so all go.
-    pub fn finish<T>(self, result: Result<T>) -> Result<T> {
+    /// Hands the connection back, with no transaction open. An outage most likely broke the idle connections too, so
+    /// it closes all of them instead.
+    pub fn finish<T>(self, result: Result<T, QueryError>) -> Result<T, QueryError> {
+        self.session.check_replicated()?;
         let mut idle = self.pool.idle.lock();
         match result {
-            Ok(_) => idle.push(Idle { session: self.session, home: self.home, since: Instant::now() }),
-            Err(_) => idle.clear(),
+            Err(QueryError::Outage(_)) => idle.clear(),
+            _ => idle.push(Idle { session: self.session, home: self.home, since: Instant::now() }),
         }
         result
     }

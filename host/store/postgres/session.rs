@@ -1,92 +1,169 @@
 //! One connection, which may lead through a pooler.
+//!
+//! A pooler may give each transaction another server connection, where a prepared statement's name means nothing or,
+//! worse, another statement. No pooler can be told from a server for certain. So only a [`FrequentStatement`] is ever
+//! run by name, and it checks for itself that it is the one that was meant.
 
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgConnection, PgRow};
-use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Column, Connection, Executor, Row as _, TypeInfo};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::QUERIES;
-use super::errors::blame;
-use crate::store::sql::{Cell, FromRow, Row, Statement, damaged, query};
-use crate::store::{Result, StoreError};
+use futures_util::TryStreamExt;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+use tokio_util::task::AbortOnDropHandle;
 
-pub type PgQuery = Query<'static, sqlx::Postgres, PgArguments>;
+use super::connect::{Connection, Connector};
+use super::errors::QueryError;
+use crate::protocol::Digest;
+use crate::store::error::StoreError;
+use crate::store::query::{Cursor, FromRow, Query, only_row, queries};
+
+queries! {
+    only "queries/engine.sql";
+    fn server_state() -> (bool, bool);
+}
+
+/// An effect whose host has died would otherwise run on, and hold its key.
+pub const CHECK_CLIENT: &str = "set_config('client_connection_check_interval', '100ms', false)";
+
+/// Each effect in use takes one or two.
+const MAX_PREPARED_STATEMENTS: usize = 512;
+
+/// What the server says when a name is missing, is taken, or stands for a statement with other parameters.
+const NAME_ERRORS: [SqlState; 3] =
+    [SqlState::INVALID_SQL_STATEMENT_NAME, SqlState::DUPLICATE_PSTATEMENT, SqlState::PROTOCOL_VIOLATION];
+
+pub type Parameter<'a> = &'a (dyn ToSql + Sync);
+
+/// A `select` that requests run so often that it is worth preparing, and that returns at least one row. Its last
+/// parameter must be the hash of its own text, or it runs nothing and returns none.
+///
+/// Two of them whose parameters differ in type must differ in their number too, so that the server reports a mix-up
+/// before it reads a value.
+pub struct FrequentStatement {
+    text: String,
+    hash: String,
+    types: Vec<Type>,
+}
+
+impl FrequentStatement {
+    pub fn new(select: &str, mut types: Vec<Type>) -> Self {
+        let hash = Digest::of(select).to_string()[..32].to_owned();
+        types.push(Type::TEXT);
+        Self { text: format!("{select} where ${} = '{hash}'", types.len()), hash, types }
+    }
+}
 
 pub struct Session {
-    pub connection: PgConnection,
-    /// A pooler may give each transaction another server connection, where a prepared statement's name means nothing
-    /// or, worse, another effect. So nothing is kept from one transaction to the next.
-    is_pooled: bool,
-    /// What begins an attempt's transaction behind a pooler.
-    begin: String,
+    pub client: Client,
+    /// The server has the setting in [`CHECK_CLIENT`].
+    pub can_check_client: bool,
+    /// By their hashes.
+    prepared: HashMap<String, Statement>,
+    /// Shared by all of a host's connections, and cleared for good at the first mix-up.
+    names_are_reliable: Arc<AtomicBool>,
+    skipped_standby: Arc<AtomicBool>,
+    /// Closes the socket even while a query is running, which the client alone would not.
+    _driver: AbortOnDropHandle<()>,
 }
 
 impl Session {
-    pub async fn open(options: &PgConnectOptions) -> Result<Self> {
-        let mut connection = PgConnection::connect_with(options).await?;
-        let fitness = connection.fetch_all(AssertSqlSafe(query!("fitness").text)).await?;
-        let (is_replica, (is_utf8, is_pooled)): (bool, (bool, bool)) = first(rows(&fitness)?)?;
+    pub async fn open(connector: &Connector, names_are_reliable: Arc<AtomicBool>) -> Result<Self, StoreError> {
+        let (client, connection) = connector.connect().await.map_err(StoreError::new)?;
+        let skipped_standby = Arc::new(AtomicBool::new(false));
+        let mut session = Self {
+            client,
+            can_check_client: false,
+            prepared: HashMap::new(),
+            names_are_reliable,
+            _driver: AbortOnDropHandle::new(tokio::spawn(drive(connection, skipped_standby.clone()))),
+            skipped_standby,
+        };
+        let (is_replica, is_utf8) = only_row(session.run(&server_state()).await?)?;
         if is_replica {
             return Err(StoreError::new("the database is a replica, which may lack records; use the primary"));
         } else if !is_utf8 {
             return Err(StoreError::new("the database's encoding must be UTF8"));
         }
-        let mut session = Self { connection, is_pooled, begin: query!("begin_attempt").text.into() };
-        // An effect whose host has died would otherwise run on, and hold its key. Not every server can check.
-        let check = format!("select set_config('client_connection_check_interval', '100ms', {is_pooled})");
-        if blame(session.command(&check).await)?.is_ok() {
-            session.begin += &format!("; {check}");
-        }
+        session.can_check_client = match session.command(&format!("select {CHECK_CLIENT}")).await {
+            Ok(()) => true,
+            Err(QueryError::Rejected(_)) => false,
+            Err(QueryError::Outage(error)) => return Err(error),
+        };
         Ok(session)
     }
 
     /// Runs text without parameters, which may be several statements.
-    pub async fn command(&mut self, text: impl Into<String>) -> sqlx::Result<()> {
-        self.connection.execute(AssertSqlSafe(text.into())).await.map(drop)
+    pub async fn command(&self, text: &str) -> Result<(), QueryError> {
+        Ok(self.client.batch_execute(text).await?)
     }
 
-    /// Runs a statement inside a transaction that the caller has begun.
-    pub async fn run(&mut self, statement: Statement) -> sqlx::Result<Vec<Row>> {
-        rows(&bound(statement).persistent(!self.is_pooled).fetch_all(&mut self.connection).await?)
+    pub async fn run<T: FromRow>(&self, query: &Query<T>) -> Result<Vec<T>, QueryError> {
+        let parameters = query.parameters.iter().map(|(value, kind)| (&**value as Parameter<'_>, kind.clone()));
+        Ok(decode(&self.run_unnamed(query.postgres, parameters.collect()).await?)?)
     }
 
-    /// Runs a query as a transaction of its own, in one round trip unless a pooler is in the way. It reads every row,
-    /// since an error at commit arrives after them.
-    pub async fn run_alone(&mut self, query: PgQuery) -> sqlx::Result<Vec<PgRow>> {
-        if !self.is_pooled {
-            return query.fetch_all(&mut self.connection).await;
+    /// Parses, binds and executes in one round trip, so no pooler can come between those.
+    pub async fn run_unnamed(&self, text: &str, parameters: Vec<(Parameter<'_>, Type)>) -> Result<Vec<Row>, QueryError> {
+        Ok(self.client.query_typed(text, &parameters).await?)
+    }
+
+    /// Runs the statement as a transaction of its own. It must be safe to run twice.
+    pub async fn run_frequent<'a>(
+        &mut self,
+        statement: &'a FrequentStatement,
+        mut parameters: Vec<Parameter<'a>>,
+    ) -> Result<Vec<Row>, QueryError> {
+        parameters.push(&statement.hash);
+        if self.names_are_reliable.load(Ordering::Relaxed) {
+            match self.run_by_name(statement, &parameters).await {
+                Ok(rows) if rows.is_empty() => {}
+                Err(error) if error.code().is_some_and(|code| NAME_ERRORS.contains(code)) => {}
+                result => return Ok(result?),
+            }
+            if self.names_are_reliable.swap(false, Ordering::Relaxed) {
+                tracing::info!("prepared statements do not last on this database's connections, so none will be kept");
+            }
         }
-        self.command(self.begin.clone()).await?;
-        let rows = query.persistent(false).fetch_all(&mut self.connection).await;
-        let ended = self.command(if rows.is_ok() { "commit" } else { "rollback" }).await;
-        ended.and(rows)
+        self.run_unnamed(&statement.text, parameters.into_iter().zip(statement.types.iter().cloned()).collect()).await
+    }
+
+    async fn run_by_name(
+        &mut self,
+        statement: &FrequentStatement,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        if !self.prepared.contains_key(&statement.hash) {
+            if self.prepared.len() >= MAX_PREPARED_STATEMENTS {
+                self.prepared.clear();
+            }
+            let prepared = Box::pin(self.client.prepare_typed(&statement.text, &statement.types)).await?;
+            self.prepared.insert(statement.hash.clone(), prepared);
+        }
+        // Every row is read, since an error at commit arrives after them.
+        self.client.query_raw(&self.prepared[&statement.hash], parameters.iter().copied()).await?.try_collect().await
+    }
+
+    /// Fails if a commit on this connection was reported as done without having waited for its standby.
+    pub fn check_replicated(&self) -> Result<(), StoreError> {
+        match self.skipped_standby.load(Ordering::Acquire) {
+            false => Ok(()),
+            true => Err(StoreError::new("the commit's wait for a standby was cancelled, so the standby may lack it")),
+        }
     }
 }
 
-pub fn bound(statement: Statement) -> PgQuery {
-    statement.parameters.into_iter().fold(sqlx::query(AssertSqlSafe(statement.text)), |query, cell| match cell {
-        Cell::Integer(value) => query.bind(value),
-        Cell::Flag(value) => query.bind(value),
-        Cell::Text(value) => query.bind(value),
-        Cell::Bytes(value) => query.bind(value),
-    })
+async fn drive(mut connection: Connection, skipped_standby: Arc<AtomicBool>) {
+    while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+        // The server only warns of this, and its text depends on the language.
+        if matches!(message, AsyncMessage::Notice(notice) if notice.routine() == Some("SyncRepWaitForLSN")) {
+            skipped_standby.store(true, Ordering::Release);
+        }
+    }
 }
 
-pub fn rows(rows: &[PgRow]) -> sqlx::Result<Vec<Row>> {
-    let cell = |row: &PgRow, column: &sqlx::postgres::PgColumn| {
-        let at = column.ordinal();
-        Ok(match column.type_info().name() {
-            "INT8" => Cell::Integer(row.try_get_unchecked(at)?),
-            "INT4" => Cell::Integer(row.try_get_unchecked::<Option<i32>, _>(at)?.map(i64::from)),
-            "INT2" => Cell::Integer(row.try_get_unchecked::<Option<i16>, _>(at)?.map(i64::from)),
-            "BOOL" => Cell::Flag(row.try_get_unchecked(at)?),
-            "BYTEA" => Cell::Bytes(row.try_get_unchecked(at)?),
-            _ => Cell::Text(row.try_get(at)?),
-        })
-    };
-    let cells = |row: &PgRow| row.columns().iter().map(|column| cell(row, column)).collect::<sqlx::Result<Vec<_>>>();
-    rows.iter().map(|row| Ok(Row(cells(row)?.into_iter()))).collect()
-}
-
-pub fn first<T: FromRow>(rows: Vec<Row>) -> Result<T> {
-    rows.into_iter().next().ok_or_else(|| damaged("a table without its one row"))?.take()
+pub fn decode<T: FromRow>(rows: &[Row]) -> Result<Vec<T>, StoreError> {
+    rows.iter().map(|row| T::from_row(&mut Cursor::new(row))).collect()
 }

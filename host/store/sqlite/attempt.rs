@@ -1,83 +1,133 @@
-//! Group commit: each attempt in a savepoint of its own, and one flush for all.
+//! Inserts records. Attempts use group commit: each in a savepoint of its own, and one flush for all.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{QUERIES, Writer, run};
-use crate::store::attempt::Answer;
-use crate::store::sql::{Statement, damaged, decode, query};
-use crate::store::{Attempt, Attempted, Result, Work};
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::connection::{command, run};
+use super::effect::{EffectResult, Writer};
+use crate::protocol::{Outcome, RecordKey};
+use crate::store::attempt::{Attempt, AttemptResult, ImportRow, MemberResult, NewRecord, Work};
+use crate::store::error::Result;
+use crate::store::query::{Bind, Parameters, from_columns, only_row, queries};
+
+queries! {
+    only "queries/engine.sql";
+    fn admit(key: &RecordKey) -> Admission;
+    fn now_ms() -> i64;
+    fn insert_record(
+        key: &RecordKey, record: &NewRecord, state: &str, outcome: Option<&Outcome>, now_ms: i64,
+        imported_created_at_ms: Option<i64>,
+    );
+    fn insert_call(key: &RecordKey, call: &str, now_ms: i64, lease: Duration);
+}
 
 /// After this, the attempts that are done commit without waiting for the rest.
 const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
 
-impl Writer {
-    pub fn attempt(&self, batch: &[Arc<Attempt>]) -> Result<Vec<Answer>> {
-        self.command("begin immediate")?;
-        let answers = self.run_batch(batch);
-        if !self.connection.is_autocommit() {
-            self.command("rollback")?;
-        }
-        answers
-    }
+struct Admission {
+    generation: i64,
+    key_is_known: bool,
+    now_ms: i64,
+}
+from_columns!(Admission { generation, key_is_known, now_ms });
 
-    fn command(&self, sql: &'static str) -> Result<()> {
-        run(&self.connection, &Statement::new(sql))?;
-        Ok(())
+impl Bind for &NewRecord {
+    fn bind(&self, parameters: &mut Parameters) {
+        let pin = self.pin.as_ref();
+        self.release().as_str().bind(parameters);
+        pin.map(|pin| &pin.reader).bind(parameters);
+        pin.map(|pin| &pin.canonicalizer).bind(parameters);
+        pin.map(|pin| i64::from(pin.response_version)).bind(parameters);
+        self.digest.as_ref().bind(parameters);
+        self.request_hash.as_ref().bind(parameters);
+        self.hash_key.as_deref().bind(parameters);
+        self.retention_ms.bind(parameters);
     }
+}
 
-    fn run_batch(&self, batch: &[Arc<Attempt>]) -> Result<Vec<Answer>> {
-        let started = Instant::now();
-        let mut answers = Vec::with_capacity(batch.len());
-        for attempt in batch {
-            let answer = self.run_member(attempt)?;
-            // RAISE(ROLLBACK), OR ROLLBACK and an interrupt take the whole transaction with them.
-            if self.connection.is_autocommit() {
-                let stands = answers.is_empty() || matches!(answer, Answer::Final(_));
-                answers.fill_with(|| Answer::RunAlone);
-                answers.extend(stands.then_some(answer));
-                break;
-            }
-            answers.push(answer);
-            if started.elapsed() > MAX_BATCH_TIME {
-                break;
-            }
-        }
-        if !self.connection.is_autocommit() {
-            self.command("commit")?;
-        }
-        answers.resize_with(batch.len(), || Answer::RunAlone);
-        Ok(answers)
+pub fn attempt(writer: &Writer, batch: &[Arc<Attempt>]) -> Result<Vec<MemberResult>> {
+    command(&writer.connection, "begin immediate")?;
+    let results = run_batch(writer, batch);
+    if !writer.connection.is_autocommit() {
+        command(&writer.connection, "rollback")?;
     }
+    results
+}
 
-    fn run_member(&self, Attempt { key, generation, work }: &Attempt) -> Result<Answer> {
-        let admission = decode(run(&self.connection, &query!("admit", key))?)?.pop();
-        let (current, is_known): (i64, bool) = admission.ok_or_else(|| damaged("a catalogue without its row"))?;
-        let (entry, outcome) = match work {
-            _ if current != *generation => return Ok(Answer::Final(Attempted::Stale)),
-            _ if is_known => return Ok(Answer::Final(Attempted::Known)),
-            Work::Probe => return Ok(Answer::Final(Attempted::Done(None))),
-            Work::Outcome { entry, outcome } => (entry, Some(outcome.clone())),
-            Work::Call { entry, call, lease } => {
-                run(&self.connection, &query!("call", key, call.as_str(), *lease))?;
-                (entry, None)
-            }
-            Work::Sql { entry, program, request, volatile } => {
-                self.command("savepoint effect")?;
-                let result = self.run_effect(program, [request, key.scope.as_str(), key.key.as_str(), volatile])?;
-                if !self.connection.is_autocommit() {
-                    if result.is_err() {
-                        self.command("rollback to effect")?;
-                    }
-                    self.command("release effect")?;
+fn run_batch(writer: &Writer, batch: &[Arc<Attempt>]) -> Result<Vec<MemberResult>> {
+    let (connection, started) = (&writer.connection, Instant::now());
+    let mut results = Vec::with_capacity(batch.len());
+    for attempt in batch {
+        let result = run_member(writer, attempt)?;
+        // RAISE(ROLLBACK), OR ROLLBACK and an interrupt take the whole transaction with them. The error may have come
+        // from an earlier member's writes, so it stands only if there was none.
+        if connection.is_autocommit() {
+            let stands = results.is_empty() || matches!(result, MemberResult::Final(_));
+            results.fill(MemberResult::RunAlone);
+            results.extend(stands.then_some(result));
+            break;
+        }
+        results.push(result);
+        if started.elapsed() > MAX_BATCH_TIME {
+            break;
+        }
+    }
+    if !connection.is_autocommit() {
+        command(connection, "commit")?;
+    }
+    results.resize(batch.len(), MemberResult::RunAlone);
+    Ok(results)
+}
+
+fn run_member(writer: &Writer, Attempt { key, generation, work }: &Attempt) -> Result<MemberResult> {
+    let connection = &writer.connection;
+    let admission = only_row(run(connection, &admit(key))?)?;
+    let settle = |record, outcome: Outcome, now_ms| {
+        let inserted = run(connection, &insert_record(key, record, "settled", Some(&outcome), now_ms, None));
+        inserted.map(|_| AttemptResult::Settled(outcome))
+    };
+    Ok(MemberResult::Final(match work {
+        _ if admission.generation != *generation => AttemptResult::CatalogIsStale,
+        _ if admission.key_is_known => AttemptResult::KeyIsKnown,
+        Work::Probe { .. } => AttemptResult::KeyIsNew,
+        Work::Outcome { record, outcome } => settle(record, outcome.clone(), admission.now_ms)?,
+        Work::Call { record, call, lease } => {
+            run(connection, &insert_record(key, record, "pending", None, admission.now_ms, None))?;
+            run(connection, &insert_call(key, call, admission.now_ms, *lease))?;
+            AttemptResult::Pending { created_at_ms: admission.now_ms }
+        }
+        Work::Sql { record, effect, request, volatile } => {
+            command(connection, "savepoint effect")?;
+            let result = writer.run_effect(effect, [request, key.scope.as_str(), key.key.as_str(), volatile])?;
+            if !connection.is_autocommit() {
+                if matches!(result, EffectResult::Failed(_)) {
+                    command(connection, "rollback to effect")?;
                 }
-                match result {
-                    Ok(outcome) => (entry, Some(outcome)),
-                    Err(answer) => return Ok(answer),
-                }
+                command(connection, "release effect")?;
             }
-        };
-        run(&self.connection, &query!("record", key, entry, outcome.as_ref()))?;
-        Ok(Answer::Final(Attempted::Done(outcome)))
+            match result {
+                // The retention counts from the end of the effect, which may have been slow.
+                EffectResult::Returned(outcome) => settle(record, outcome, only_row(run(connection, &now_ms())?)?)?,
+                EffectResult::Failed(result) => return Ok(result),
+            }
+        }
+    }))
+}
+
+pub fn import(connection: &mut Connection, rows: &[ImportRow]) -> Result<Vec<RecordKey>> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut inserted = Vec::new();
+    for ImportRow { key, record, outcome, created_at_ms } in rows {
+        let Admission { key_is_known, now_ms, .. } = only_row(run(&transaction, &admit(key))?)?;
+        if !key_is_known {
+            let state = if outcome.is_some() { "settled" } else { "ambiguous" };
+            let created_at_ms = created_at_ms.or(Some(now_ms));
+            run(&transaction, &insert_record(key, record, state, outcome.as_ref(), now_ms, created_at_ms))?;
+            inserted.push(key.clone());
+        }
     }
+    transaction.commit()?;
+    Ok(inserted)
 }

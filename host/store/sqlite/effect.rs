@@ -8,18 +8,20 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, ffi};
 
-use super::Writer;
 use crate::protocol::Outcome;
-use crate::store::attempt::Answer;
-use crate::store::{Attempted, Dialect, Program, Result, statements};
+use crate::sql;
+use crate::store::attempt::{AttemptResult, MemberResult};
+use crate::store::effect::PreparedEffect;
+use crate::store::error::{EffectError, Result};
+use crate::store::settings::Settings;
 
 const STEPS_BETWEEN_CLOCK_READINGS: i32 = 10_000;
 
 /// Holds the deadline while an effect runs, and nothing while the host's own statements do.
-pub struct Guard(Arc<Mutex<Option<Instant>>>);
+struct Guard(Arc<Mutex<Option<Instant>>>);
 
 impl Guard {
-    pub fn install(connection: &mut Connection) -> rusqlite::Result<Self> {
+    fn install(connection: &mut Connection) -> rusqlite::Result<Self> {
         let deadline = Arc::new(Mutex::new(None));
         let (for_progress, for_authorizer) = (deadline.clone(), deadline.clone());
         let is_late = move || for_progress.lock().is_some_and(|deadline| Instant::now() > deadline);
@@ -84,61 +86,77 @@ impl Fault {
     }
 }
 
+/// The one connection that writes.
+pub struct Writer {
+    pub connection: Connection,
+    guard: Guard,
+    settings: Settings,
+}
+
+pub enum EffectResult {
+    Returned(Outcome),
+    /// The caller must roll the effect back.
+    Failed(MemberResult),
+}
+
 impl Writer {
-    pub fn prepare(&self, program: &Program) -> Result<Result<(), String>> {
-        // Reading makes the connection notice tables that another program has changed.
-        self.connection.query_row("select count(*) from sqlite_schema", [], |_| Ok(()))?;
-        self.connection.flush_prepared_statement_cache();
-        let statements = match statements::of_effect(&program.sql, Dialect::Sqlite) {
-            Ok(statements) => statements,
-            Err(reason) => return Ok(Err(reason)),
-        };
+    pub fn new(mut connection: Connection, settings: Settings) -> Result<Self> {
+        Ok(Self { guard: Guard::install(&mut connection)?, connection, settings })
+    }
+
+    pub fn check_effect(&self, effect: &PreparedEffect) -> Result<(), EffectError> {
+        self.notice_schema_changes()?;
+        let statements = effect.statements.as_ref().map_err(|reason| EffectError::Invalid(reason.clone()))?;
         for (index, statement) in statements.iter().enumerate() {
             let check = || -> Result<(), Fault> {
-                let prepared = self.bound(statement.text, [""; 4])?;
+                let prepared = self.bound(&statement.text, [""; 4])?;
                 if index + 1 == statements.len() {
                     let names: Vec<_> = prepared.column_names().map(str::to_ascii_lowercase).collect();
-                    statements::check_outcome_columns(names.iter().map(String::as_str))?;
+                    sql::check_outcome_columns(names.iter().map(String::as_str))?;
                 }
                 Ok(())
             };
             if let Err(fault) = self.guard.around(Instant::now() + self.settings.effect_timeout, check) {
-                return Ok(Err(format!("line {}: {}", statement.line, fault.into_message()?)));
+                return Err(EffectError::Invalid(format!("line {}: {}", statement.line, fault.into_message()?)));
             }
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
-    /// After an inner error the caller rolls the effect back.
-    pub fn run_effect(&self, program: &Program, parameters: [&str; 4]) -> Result<Result<Outcome, Answer>> {
+    /// Reading makes the connection notice tables that another program has changed.
+    fn notice_schema_changes(&self) -> Result<()> {
+        self.connection.query_row("select count(*) from sqlite_schema", [], |_| Ok(()))?;
+        self.connection.flush_prepared_statement_cache();
+        Ok(())
+    }
+
+    pub fn run_effect(&self, effect: &PreparedEffect, parameters: [&str; 4]) -> Result<EffectResult> {
         let deadline = Instant::now() + self.settings.effect_timeout;
-        let message = match self.guard.around(deadline, || self.run_statements(program, parameters)) {
-            Ok(outcome) => return Ok(Ok(outcome)),
+        let message = match self.guard.around(deadline, || self.run_statements(effect, parameters)) {
+            Ok(outcome) => return Ok(EffectResult::Returned(outcome)),
             Err(Fault::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => {
-                return Ok(Err(Answer::Final(Attempted::Failed("it ran too long".into()))));
+                return Ok(EffectResult::Failed(MemberResult::Final(AttemptResult::Failed("it ran too long".into()))));
             }
             Err(fault) => fault.into_message()?,
         };
         let constraint = message.split_once(" constraint failed: ").map(|(_, name)| {
             name.strip_prefix("index '").and_then(|index| index.strip_suffix('\'')).unwrap_or(name).to_owned()
         });
-        Ok(Err(Answer::Error { names: constraint.into_iter().chain([message.clone()]).collect(), message }))
+        let names = constraint.into_iter().chain([message.clone()]).collect();
+        Ok(EffectResult::Failed(MemberResult::Error { names, message }))
     }
 
-    fn run_statements(&self, program: &Program, parameters: [&str; 4]) -> Result<Outcome, Fault> {
-        let split = || -> Result<Vec<String>, String> {
-            Ok(statements::of_effect(&program.sql, Dialect::Sqlite)?.iter().map(|it| it.text.to_owned()).collect())
-        };
-        let statements = program.statements.get_or_init(split).as_ref().map_err(String::clone)?;
+    fn run_statements(&self, effect: &PreparedEffect, parameters: [&str; 4]) -> Result<Outcome, Fault> {
+        let statements = effect.statements.as_ref().map_err(String::clone)?;
         let Some((last, earlier)) = statements.split_last() else {
             return Err("there is no statement".to_owned().into());
         };
         for statement in earlier {
-            let mut statement = self.bound(statement, parameters)?;
+            let mut statement = self.bound(&statement.text, parameters)?;
             let mut rows = statement.raw_query();
             while rows.next()?.is_some() {}
         }
-        let mut last = self.bound(last, parameters)?;
+        let mut last = self.bound(&last.text, parameters)?;
         let mut rows = last.raw_query();
         let outcome = rows.next()?.map(|row| self.outcome_of(row)).transpose()?;
         let (Some(outcome), None) = (outcome, rows.next()?) else {

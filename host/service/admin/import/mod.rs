@@ -57,7 +57,7 @@ pub enum ImportEvent {
     Failed(String),
 }
 
-impl Service {
+impl Administration {
     /// Runs to its end even if nobody watches.
     pub fn import(
         self: &Arc<Self>,
@@ -65,9 +65,9 @@ impl Service {
         release: Option<Version>,
         actor: String,
     ) -> watch::Receiver<ImportEvent> {
-        let ((progress, events), service) = (watch::channel(ImportEvent::Checked(0)), self.clone());
+        let ((progress, events), admin) = (watch::channel(ImportEvent::Checked(0)), self.clone());
         self.runtime.spawn(async move {
-            let result = service.run_import(file, release, &actor, &progress).await;
+            let result = admin.run_import(file, release, &actor, &progress).await;
             progress.send_replace(
                 result.map_or_else(|problem| ImportEvent::Failed(problem.for_operator().detail), ImportEvent::Done),
             );
@@ -84,7 +84,7 @@ impl Service {
     ) -> Result<ImportReport, Problem> {
         let vouched =
             release.as_ref().map_or("of unknown provenance".into(), |release| format!("as release {release}"));
-        let reader = Reader { service: self.clone(), catalogue: self.current_catalogue().await?, release };
+        let reader = Reader { service: self.clone(), catalog: self.catalog.current().await?, release };
         let checking = progress.clone();
         let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
         let mut report = ImportReport { lines: lines?, ..ImportReport::default() };

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use super::ImportEvent;
 use crate::protocol::{Digest, IdempotencyKey, Outcome, Problem, RecordKey, Scope};
-use crate::service::catalogue::Catalogue;
+use crate::service::catalog::Snapshot;
 use crate::service::{Service, effects};
 use crate::store::ImportRow;
 
@@ -37,14 +37,14 @@ struct Line<'a> {
 
 pub struct Reader {
     pub service: Arc<Service>,
-    pub catalogue: Arc<Catalogue>,
+    pub catalog: Arc<Snapshot>,
     pub release: Option<Version>,
 }
 
 impl Reader {
     pub fn each_row(&self, mut file: &File, mut visit: impl FnMut(u64, ImportRow) -> bool) -> Result<(), Problem> {
         file.rewind().map_err(Problem::unavailable)?;
-        let limit = 2 * self.service.settings.store.max_outcome_bytes as u64 + 4096;
+        let limit = 2 * self.admin.settings.store.max_outcome_bytes as u64 + 4096;
         let (mut lines, mut line) = (BufReader::with_capacity(1 << 16, file), String::new());
         for number in 1.. {
             let refuse = |reason: String| Problem::refused(format!("line {number}: {reason}; nothing was imported"));
@@ -64,8 +64,8 @@ impl Reader {
 
     fn row(&self, text: &str) -> Result<ImportRow, String> {
         let line: Line<'_> = serde_json::from_str(text).map_err(|error| error.to_string().replace(" line 1 ", " "))?;
-        let operation = &self.catalogue.served(&line.operation).map_err(|problem| problem.detail)?.operation;
-        let listed = self.release.as_ref().map(|version| self.catalogue.listed(&line.operation, version));
+        let operation = &self.catalog.served(&line.operation).map_err(|problem| problem.detail)?.operation;
+        let listed = self.release.as_ref().map(|version| self.catalog.listed(&line.operation, version));
         let listed = listed.transpose().map_err(|problem| problem.detail)?;
         let expected = listed.map(|listed| listed.release.definition.digest.length_bytes());
         let digest = line.digest.filter(|digest| !digest.as_bytes().is_empty());
@@ -77,11 +77,11 @@ impl Reader {
             _ => {}
         }
         let body = if line.body.get() == "null" { "" } else { line.body.get() };
-        if body.len() > self.service.settings.store.max_outcome_bytes {
+        if body.len() > self.admin.settings.store.max_outcome_bytes {
             return Err("the body is over the host's limit for outcomes".into());
         }
         let longest = operation.releases.iter().map(|listed| listed.settings.retention_ms()).max().unwrap_or_default();
-        let keyring = &self.service.keyring;
+        let keyring = &self.admin.keyring;
         Ok(ImportRow {
             key: RecordKey { scope: line.scope, operation: operation.name.clone(), key: line.key },
             outcome: Outcome::new(line.status, Outcome::headers_from(&line.headers)?, body.to_owned().into())?,

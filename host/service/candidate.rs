@@ -1,0 +1,61 @@
+//! The catalog as it would be after some plugins and releases were added. Publishing and `release check` both build one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::protocol::{Digest, Problem};
+use crate::release::check::{self, Admitted, Change, Context};
+use crate::release::{Definition, Draft, Operation};
+use crate::sandbox::{Plugin, PluginId};
+
+#[derive(Clone, Default)]
+pub struct Candidate {
+    pub operations: BTreeMap<Arc<str>, Arc<Operation>>,
+    /// At least those that the new releases name.
+    pub plugins: BTreeMap<PluginId, Arc<Plugin>>,
+}
+
+pub fn refusal(definition: &Definition, reasons: impl Into<check::Refusal>) -> Problem {
+    Problem::refused(format!("{definition} is refused:{}", reasons.into()))
+}
+
+impl Candidate {
+    /// Says whether the plugin is new. `stored` is the hash of an uploaded plugin with the same name and version.
+    pub fn add_plugin(&mut self, plugin: &Arc<Plugin>, stored: Option<&Digest>) -> Result<bool, Problem> {
+        let earlier = self.plugins.insert(plugin.id.clone(), plugin.clone());
+        match earlier.as_ref().map(|earlier| &earlier.sha256).or(stored) {
+            Some(sha256) if *sha256 != plugin.sha256 => Err(Problem::refused(format!(
+                "{} belongs to the component with SHA-256 {sha256} for ever; give this one a new version",
+                plugin.id
+            ))),
+            known => Ok(known.is_none()),
+        }
+    }
+
+    /// Runs every check that needs no database. It blocks while the plugins are tried.
+    pub fn add_release(&mut self, draft: &Draft) -> Result<Admitted, Problem> {
+        let (definition, name) = (&draft.definition, draft.definition.operation.as_str());
+        let operation = self.operations.get(name).cloned().unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+        // A stand-in for a release cannot be compared with anything. One that only lacks a plugin can still be revised.
+        let needed = match operation.get(&definition.version) {
+            Some(existing) => Some(existing).filter(|it| it.load_error.as_ref().is_some_and(|it| it.is_unreadable())),
+            None => definition.adapter.as_ref().and_then(|adapter| operation.get(&adapter.from)),
+        };
+        needed.map(|listed| listed.loaded()).transpose().map_err(|error| refusal(definition, error))?;
+
+        let context = Context { operations: &self.operations, plugins: &self.plugins };
+        let admitted = check::admit(draft.clone(), &context).map_err(|reasons| refusal(definition, reasons))?;
+        self.operations.insert(operation.name.clone(), Arc::new(operation.with(admitted.listed.clone())));
+        Ok(admitted)
+    }
+
+    /// Checks what depends on several releases, once all of them have been added.
+    pub fn check_together(&self, admitted: &[Admitted]) -> Result<(), Problem> {
+        for Admitted { listed, .. } in admitted.iter().filter(|admitted| admitted.change != Change::Unchanged) {
+            let definition = &listed.release.definition;
+            let Some(operation) = self.operations.get(definition.operation.as_str()) else { continue };
+            check::check_provider_bodies(operation, definition.version.major).map_err(|why| refusal(definition, why))?;
+        }
+        Ok(())
+    }
+}

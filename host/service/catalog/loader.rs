@@ -1,0 +1,164 @@
+//! Builds a snapshot from the database. A release that does not load gets a stand-in, and stops no other.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::snapshot::{ServedOperation, Snapshot, prepare_effect};
+use crate::protocol::{Digest, Problem, State};
+use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, unloaded};
+use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox};
+use crate::service::tasks::blocking;
+use crate::store::{ConfiguredPlugin, Store, StoredListing};
+
+pub struct Loader {
+    store: Arc<Store>,
+    sandbox: Arc<Sandbox>,
+    /// Why each plugin failed to load. Failing can take long, so only [`Loader::retry_failed_plugins`] tries again.
+    failed_plugins: Mutex<HashMap<Digest, String>>,
+}
+
+pub enum LoadedPlugin {
+    Ready(Arc<Plugin>),
+    Failed(String),
+}
+
+impl Loader {
+    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>) -> Self {
+        Self { store, sandbox, failed_plugins: Mutex::default() }
+    }
+
+    /// Whatever `previous` has loaded of a release that has not changed is used again.
+    pub async fn load(&self, previous: &Snapshot) -> Result<Snapshot, Problem> {
+        // The generation is read first. If the rest is newer, the database will call this copy stale.
+        let generation = self.store.generation().await?;
+        let mut listings = self.store.listings().await?;
+        listings.sort_by(|one, other| (&one.operation, &one.version).cmp(&(&other.operation, &other.version)));
+        let mut grouped: BTreeMap<String, (Vec<Listed>, Vec<_>)> = BTreeMap::new();
+        for stored in listings {
+            let (releases, effects) = grouped.entry(stored.operation.clone()).or_default();
+            let known = previous.operations.get(stored.operation.as_str()).and_then(|served| {
+                let id = served.operation.lineage.find(&stored.version)?;
+                Some((&served.operation.releases[id], &served.effects[id]))
+            });
+            let reusable = known.filter(|(known, _)| known.load_error.is_none());
+            let listed = self.load_listed(stored, reusable.map(|(known, _)| &known.release), releases).await?;
+            if let Some(error) = listed.load_error.as_ref().filter(|_| known.is_none() || reusable.is_some()) {
+                tracing::error!(release = %listed.release.definition, %error, "a release cannot be loaded");
+            }
+            effects.push(match reusable {
+                Some((known, effect)) if known.revision == listed.revision => effect.clone(),
+                _ => prepare_effect(&listed, self.store.dialect()),
+            });
+            releases.push(listed);
+        }
+        let operations = grouped.into_iter().map(|(name, (releases, effects))| {
+            let operation = Arc::new(Operation::new(&name, releases));
+            (operation.name.clone(), Arc::new(ServedOperation { operation, effects, slow_until: Mutex::new(None) }))
+        });
+        Ok(Snapshot::new(generation, operations.collect(), self.store.plugins().await?))
+    }
+
+    /// `earlier` are the operation's lower versions.
+    async fn load_listed(
+        &self,
+        stored: StoredListing,
+        known: Option<&Arc<Release>>,
+        earlier: &[Listed],
+    ) -> Result<Listed, Problem> {
+        let (release, mut load_error) = match known {
+            Some(release) => (release.clone(), None),
+            None => self.load_release(&stored, earlier).await?,
+        };
+        let mut note = |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
+        let settings = serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_else(|()| unloaded::settings());
+        let state = serde_json::from_value(stored.state.into()).map_err(note).unwrap_or(State::Active);
+        let StoredListing { revision, first_activated, .. } = stored;
+        Ok(Listed { release, settings: Arc::new(settings), revision, state, first_activated, load_error })
+    }
+
+    async fn load_release(&self, listing: &StoredListing, earlier: &[Listed]) -> Result<(Arc<Release>, Option<LoadError>), Problem> {
+        let stored = self.store.release(&listing.operation, &listing.version).await?;
+        let (definition, mut load_error) = match serde_json::from_str::<Definition>(&stored.definition) {
+            Ok(definition) => (definition, None),
+            Err(cause) => {
+                let previous = earlier.last().map(|listed| &listed.release.definition.version);
+                let stand_in = unloaded::definition(&stored.definition, &cause, (&listing.operation, &listing.version), previous);
+                stand_in.map(|(definition, error)| (definition, Some(error))).map_err(Problem::unavailable)?
+            }
+        };
+        let canonicalizer = self.configure(stored.canonicalizer, &definition.canonicalizer, &mut load_error).await?;
+        let adapter = match stored.adapter.zip(definition.adapter_plugin()) {
+            Some((adapter, id)) => Some(self.configure(adapter, id, &mut load_error).await?),
+            None => None,
+        };
+        let from = definition.adapter.as_ref().map(|adapter| &adapter.from);
+        let parent = earlier.iter().find(|listed| Some(&listed.release.definition.version) == from);
+        // A release inherits defaults through its ancestors' maps, so it cannot be read correctly without them.
+        if let Some(parent) = parent.filter(|parent| parent.load_error.is_some()) {
+            load_error.get_or_insert(LoadError::Ancestor(parent.release.definition.version.clone()));
+        }
+        let release = Release::new(definition, parent.map(|parent| &*parent.release), canonicalizer, adapter);
+        Ok((Arc::new(release), load_error))
+    }
+
+    async fn configure(
+        &self,
+        ConfiguredPlugin { sha256, configuration }: ConfiguredPlugin,
+        id: &PluginId,
+        load_error: &mut Option<LoadError>,
+    ) -> Result<Configured, Problem> {
+        let plugin = match self.plugin(&sha256).await? {
+            LoadedPlugin::Ready(plugin) => plugin,
+            LoadedPlugin::Failed(cause) => {
+                load_error.get_or_insert(LoadError::Plugin(format!("the plugin {id} does not load: {cause}")));
+                Arc::new(Plugin { id: id.clone(), sha256, kind: PluginKind::Unloaded })
+            }
+        };
+        Ok(Configured { plugin, configuration })
+    }
+
+    pub async fn plugin(&self, sha256: &Digest) -> Result<LoadedPlugin, Problem> {
+        let failure = self.failed_plugins.lock().get(sha256).cloned();
+        match failure {
+            Some(cause) => Ok(LoadedPlugin::Failed(cause)),
+            None => self.try_plugin(sha256).await,
+        }
+    }
+
+    /// Gives the plugins that load now. They stay in memory only while something holds them.
+    pub async fn retry_failed_plugins(&self) -> Result<Vec<LoadedPlugin>, Problem> {
+        let failed: Vec<_> = self.failed_plugins.lock().keys().cloned().collect();
+        let mut results = Vec::new();
+        for sha256 in &failed {
+            results.push(self.try_plugin(sha256).await?);
+        }
+        Ok(results)
+    }
+
+    async fn try_plugin(&self, sha256: &Digest) -> Result<LoadedPlugin, Problem> {
+        let (sandbox, wanted) = (self.sandbox.clone(), sha256.clone());
+        let loaded = match blocking(move || sandbox.recall(&wanted)).await? {
+            Some(plugin) => Ok(plugin),
+            None => {
+                let (sandbox, component) = (self.sandbox.clone(), self.store.component(sha256).await?);
+                match Digest::of(&component) == *sha256 {
+                    true => blocking(move || sandbox.load(&component)).await?.map_err(|error| error.to_string()),
+                    false => Err("the database holds other bytes than were uploaded".into()),
+                }
+            }
+        };
+        let mut failed_plugins = self.failed_plugins.lock();
+        Ok(match loaded {
+            Ok(plugin) => {
+                failed_plugins.remove(sha256);
+                LoadedPlugin::Ready(plugin)
+            }
+            Err(cause) => {
+                failed_plugins.insert(sha256.clone(), cause.clone());
+                LoadedPlugin::Failed(cause)
+            }
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Publishing's checks without a host or a ledger. All of it blocks.
+
+use std::sync::Arc;
+
+use super::candidate::{Candidate, refusal};
+use super::catalog::prepare_effect;
+use super::head::Head;
+use super::settings::Settings;
+use crate::protocol::{Code, Problem, State, new_key};
+use crate::release::check::{self, Admitted};
+use crate::release::project::Project;
+use crate::release::{Effect, Listed, Operation, RawBody, Reading, Router};
+use crate::sandbox::{Meter, Sandbox, stock};
+use crate::sql::Dialect;
+use crate::store::{EffectError, ScratchDatabase};
+
+/// A project whose releases have passed, with each of them active.
+pub struct CheckedProject {
+    pub releases: Vec<Admitted>,
+    router: Router<Arc<Operation>>,
+    settings: Settings,
+}
+
+/// The user's own tables on SQLite.
+pub struct Tables(ScratchDatabase);
+
+impl Tables {
+    pub fn new(setup_sql: &str, settings: &Settings) -> anyhow::Result<Self> {
+        Ok(Self(ScratchDatabase::new(setup_sql, &settings.store)?))
+    }
+
+    fn check(&self, listed: &Listed) -> Result<(), Problem> {
+        let (Some(Effect::Sql(sql)), Some(effect)) = (&listed.settings.effect, prepare_effect(listed, Dialect::Sqlite)) else {
+            return Ok(());
+        };
+        let refuse = |reason: String| refusal(&listed.release.definition, reason);
+        self.0.check_effect(&effect).map_err(|error| match error {
+            EffectError::Invalid(reason) => refuse(format!("[effect] `sqlite`: {reason}")),
+            EffectError::Store(error) => error.into(),
+        })?;
+        sql.check_rejections(Dialect::Sqlite, self.0.error_names()?).map_err(refuse)
+    }
+}
+
+impl CheckedProject {
+    /// SQLite effects are prepared only if the tables are given.
+    pub fn new(project: &Project, tables: Option<&Tables>, settings: Settings) -> anyhow::Result<Self> {
+        let (sandbox, mut candidate) = (Sandbox::new(&settings.sandbox, check::CONCURRENT_CALLS)?, Candidate::default());
+        let stock = stock::COMPONENTS.into_iter().map(|bytes| ("a stock plugin".to_owned(), bytes));
+        let own = project.plugins.iter().map(|(path, bytes)| (path.display().to_string(), bytes.as_slice()));
+        for (label, bytes) in stock.chain(own) {
+            candidate.add_plugin(&sandbox.admit(bytes).map_err(|error| anyhow::anyhow!("{label}: {error}"))?, None)?;
+        }
+        let mut releases = Vec::new();
+        for draft in &project.drafts {
+            let admitted = candidate.add_release(draft)?;
+            tables.map_or(Ok(()), |tables| tables.check(&admitted.listed)).map_err(Problem::for_operator)?;
+            releases.push(admitted);
+        }
+        candidate.check_together(&releases)?;
+        let active: Vec<_> = candidate.operations.values().map(|operation| Arc::new(activated(operation))).collect();
+        Ok(Self { releases, router: Router::new(active.iter().map(|operation| (&**operation, operation.clone()))), settings })
+    }
+
+    /// Whether a request would be taken if its key were new. It needs no token and no key.
+    pub fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
+        let operation = self.router.find(head.method, head.path())?;
+        let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
+        if body.len() > self.settings.max_body_bytes {
+            return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
+        }
+        let raw = head.raw_request(&operation.releases[client].release.definition, RawBody::Whole(body))?;
+        let mut reading = Reading { operation, sent: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
+        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?.map(drop)
+    }
+}
+
+/// The operation as `apply` would leave it.
+fn activated(operation: &Operation) -> Operation {
+    let activate = |(order, listed): (i64, &Listed)| match listed.release.definition.verify_only {
+        true => listed.clone(),
+        false => Listed { state: State::Active, first_activated: Some(order), ..listed.clone() },
+    };
+    Operation::new(&operation.name, (0..).zip(&operation.releases).map(activate).collect())
+}

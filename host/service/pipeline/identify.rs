@@ -1,0 +1,51 @@
+//! Finds out whose request this is.
+
+use crate::protocol::{Code, Digest, Problem, Scope};
+use crate::service::catalog::{Principal, Snapshot};
+use crate::service::head::Head;
+use crate::service::issuers::Issuers;
+use crate::store::{Store, Token, TokenRole};
+
+const SCOPE_HEADER: &str = "canonhost-scope";
+
+pub struct Authenticator {
+    pub store: std::sync::Arc<Store>,
+    pub issuers: Issuers,
+}
+
+impl Authenticator {
+    pub async fn identify(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Scope, Problem> {
+        let principal = self.principal(catalog, head.bearer()?).await?;
+        let refuse = |detail: &str| Problem::new(Code::Unauthenticated, detail);
+        match (principal, head.one(SCOPE_HEADER, Code::Unauthenticated)?) {
+            (Principal::Client(scope), None) => Ok(scope),
+            (Principal::Client(_), Some(_)) => {
+                Err(refuse("Only a delegating token may send Canonhost-Scope. Leave it out."))
+            }
+            (Principal::Delegate, None) => Err(refuse("A delegating token must name the scope in Canonhost-Scope.")),
+            (Principal::Delegate, Some(name)) => {
+                name.parse().map_err(|reason| refuse(&format!("Correct Canonhost-Scope: {reason}.")))
+            }
+        }
+    }
+
+    async fn principal(&self, catalog: &Snapshot, token: &str) -> Result<Principal, Problem> {
+        // The host's own tokens have no dots.
+        if token.contains('.') {
+            return self.issuers.scope_of(token).await.map(Principal::Client);
+        }
+        let hash = Digest::of(token);
+        if let Some(known) = catalog.tokens.read().get(&hash) {
+            return Ok(known.clone());
+        }
+        let principal = match self.store.find_token(&hash).await? {
+            Some(Token { role: TokenRole::Client, name, .. }) => {
+                Principal::Client(name.try_into().map_err(|_| Problem::invalid_token())?)
+            }
+            Some(Token { role: TokenRole::Delegate, .. }) => Principal::Delegate,
+            _ => return Err(Problem::invalid_token()),
+        };
+        catalog.tokens.write().insert(hash, principal.clone());
+        Ok(principal)
+    }
+}

@@ -1,0 +1,30 @@
+-- The queries of the same names for PostgreSQL carry the comments.
+
+-- name: open
+insert into canonhost_doubts (scope, operation, key, reason, raised_at_ms) values (?1, ?2, ?3, ?4, cast(unixepoch('subsec') * 1000 as integer))
+on conflict do nothing;
+
+-- name: close
+delete from canonhost_doubts where scope = ?1 and operation = ?2 and key = ?3;
+
+-- name: close_range
+delete from canonhost_doubts where scope = ?1 and operation = ?2 and key >= ?3 and key <= ?4;
+
+-- name: close_swept
+delete from canonhost_doubts as d where not exists (
+  select 1 from canonhost_records r where r.scope = d.scope and r.operation = d.operation and r.key = d.key
+);
+
+-- name: close_for_hash_key
+delete from canonhost_doubts as d where reason = ?1 and exists (
+  select 1 from canonhost_records r
+  where r.scope = d.scope and r.operation = d.operation and r.key = d.key and r.hash_key = ?2 and r.state <> 'ambiguous'
+);
+
+-- name: list
+select d.scope, d.operation, d.key, cast(r.created_at_ms as text), d.reason, d.raised_at_ms
+from canonhost_doubts d join canonhost_records r on r.scope = d.scope and r.operation = d.operation and r.key = d.key
+order by d.raised_at_ms limit ?1;
+
+-- name: count
+select count(*) from canonhost_doubts;

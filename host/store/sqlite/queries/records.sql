@@ -1,0 +1,42 @@
+-- The queries of the same names for PostgreSQL carry the comments.
+
+-- name: sweep
+delete from canonhost_records where rowid in (
+  select rowid from canonhost_records
+  where operation = ?1 and release = ?2 and expires_at_ms <= cast(unixepoch('subsec') * 1000 as integer)
+  order by expires_at_ms limit ?3
+) returning 1;
+
+-- name: any_expired
+select 1 from canonhost_records
+where operation = ?1 and release = ?2 and expires_at_ms <= cast(unixepoch('subsec') * 1000 as integer) order by expires_at_ms limit 1;
+
+-- name: pinned
+select (select count(*) from canonhost_records where operation = ?1 and release = ?2),
+       (select max(expires_at_ms) from canonhost_records where operation = ?1 and release = ?2);
+
+-- name: list
+select scope, operation, key, state, release, status, created_at_ms from canonhost_records
+where operation = ?1 and state = ?2 and created_at_ms >= ?3 and created_at_ms <= ?4
+  and (created_at_ms < ?4 or (scope, key) < (?5, ?6))
+order by created_at_ms desc, scope desc, key desc limit ?7;
+
+-- name: set_pin
+update canonhost_records set release = ?4, reader = ?4, canonicalizer = ?5, response_version = ?6
+where scope = ?1 and operation = ?2 and key = ?3 and release = '' and state <> 'redacted' returning 1;
+
+-- name: set_overrides
+update canonhost_records set vouches = ?5
+where scope = ?1 and operation = ?2 and key = ?3 and coalesce(vouches, '[]') = ?4 and state <> 'redacted' returning 1;
+
+-- name: redact
+update canonhost_records
+set state = 'redacted', digest = null, request_hash = null, hash_key = null, vouches = null, status = null,
+    headers = null, body = null
+where scope = ?1 and operation = ?2 and key >= ?3 and key <= ?4 and state <> 'redacted' returning 1;
+
+-- name: redact_calls
+delete from canonhost_calls where scope = ?1 and operation = ?2 and key >= ?3 and key <= ?4;
+
+-- name: keys_after
+select key from canonhost_records where scope = ?1 and operation = ?2 and key > ?3 order by key limit ?4;
