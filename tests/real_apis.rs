@@ -132,6 +132,6 @@ fn the_docs_say_which_drafts_needed_editing() {
             );
         }
     }
-    let page = std::fs::read_to_string(repository().join("docs/drafting.md")).unwrap_or_default();
-    assert!(page.contains(&table), "docs/drafting.md should have this table:\n{table}");
+    let page = std::fs::read_to_string(repository().join("docs/guides/drafting.md")).unwrap_or_default();
+    assert!(page.contains(&table), "docs/guides/drafting.md should have this table:\n{table}");
 }

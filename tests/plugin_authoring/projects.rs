@@ -40,7 +40,7 @@ fn the_tutorial_leads_to_a_sound_canonicalizer(workshop: &Workshop, language: &s
         "js" => "JavaScript",
         _ => "Python",
     };
-    let page = read_to_string(repository().join("docs/plugin-tutorial.md")).unwrap();
+    let page = read_to_string(repository().join("docs/guides/plugin-tutorial.md")).unwrap();
     let printed = workshop.shell(&code_blocks(&page, "sh", title)).success();
     let lines = printed.lines().map(|line| line.trim().trim_end_matches(','));
     for shown in code_blocks(&page, "text", title).lines() {
