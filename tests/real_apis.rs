@@ -83,7 +83,7 @@ fn squares_recursive_catalog_object_replays_across_versions() {
 }
 
 #[test]
-fn the_docs_say_which_drafts_needed_editing() {
+fn drafts_of_real_apis_need_the_editing_that_the_docs_say() {
     let Some(apis) = public_data("apis") else { return };
     let folders = |parent: PathBuf| parent.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut apis: Vec<_> = folders(apis).flat_map(folders).filter(|api| api.is_dir()).collect();
@@ -132,6 +132,10 @@ fn the_docs_say_which_drafts_needed_editing() {
             );
         }
     }
-    let page = std::fs::read_to_string(repository().join("docs/guides/drafting.md")).unwrap_or_default();
-    assert!(page.contains(&table), "docs/guides/drafting.md should have this table:\n{table}");
+    insta::assert_snapshot!(table);
+
+    let (unedited, steps) = (table.matches("| no |").count(), table.lines().count() - 2);
+    let totals = format!("{unedited} of the {steps} drafts needed no editing");
+    let page = std::fs::read_to_string(repository().join("docs/guides/drafting.md")).unwrap();
+    assert!(page.contains(&totals), "docs/guides/drafting.md should say: {totals}");
 }
