@@ -64,7 +64,7 @@ fn the_readme_takes_a_newcomer_to_a_replay_and_a_conflict() {
     );
     _ = fs::remove_dir_all(checkout.path().join("examples/orders/.canonhost"));
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
-    assert!(readme.contains("cargo run --release -- dev examples/orders"));
+    assert!(readme.contains("cargo run -- dev examples/orders"));
     let mut dev = Dev::start(checkout.path(), "examples/orders");
     let curl = dev.line("curl ");
     let [first, second] = [(); 2].map(|()| shell(checkout.path(), &curl));
