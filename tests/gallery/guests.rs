@@ -6,6 +6,10 @@ use std::sync::OnceLock;
 
 use crate::support::{Printed, World, canonhost, repository, skip};
 
+/// Every test builds its Rust plugins here, so that the SDK's dependencies are compiled once. That holds only while all
+/// of their manifests have the same `[profile.plugin]`.
+pub const TARGET_DIR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugins");
+
 /// Sets a command up to build for WebAssembly. `None` if the test has been reported as skipped.
 pub fn with_toolchain(command: &mut Command) -> Option<&mut Command> {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
@@ -16,7 +20,7 @@ pub fn with_toolchain(command: &mut Command) -> Option<&mut Command> {
     if !Path::new(Printed::by(&mut rustc).stdout.trim()).exists() {
         return skip("add Rust's wasm32-unknown-unknown target, or set CANONHOST_TEST_WASM_BIN");
     }
-    Some(command.env("PATH", path).env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/guests")))
+    Some(command.env("PATH", path).env("CARGO_TARGET_DIR", TARGET_DIR))
 }
 
 /// Builds the crate in a folder of the repository.

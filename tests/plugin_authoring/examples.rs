@@ -1,30 +1,24 @@
-//! The plugins in examples/plugins.
+//! The plugins in examples/plugins, built and published by the commands in their README.
 
-use super::workshop::Workshop;
+use super::work_dir::{WorkDir, code_blocks};
 use crate::support::{World, repository};
 
 #[test]
 fn imported_records_replay_through_the_example_plugins_after_a_restart() {
-    let Some(workshop) = Workshop::with_tools_for("js").and_then(|_| Workshop::with_tools_for("python")) else {
+    let Some(work_dir) = WorkDir::with_tools_for("js").and_then(|_| WorkDir::with_tools_for("python")) else {
         return;
     };
     let mut world = World::on_sqlite();
-    workshop.restart(&mut world);
-    for name in ["powertools", "json-stringify"] {
-        let example = repository().join("examples/plugins").join(name);
-        workshop.shell(&format!("canonhost plugin build '{}' --out {name}.wasm", example.display())).success();
-        world.host.cli_with("plugin upload", &[&workshop.path(&format!("{name}.wasm"))]).success();
-        for version in ["1.0.0", "1.1.0"] {
-            let operation = example.join("releases").read_dir().unwrap().next().unwrap().unwrap().path();
-            world.host.cli_with("release publish", &[&operation.join(version)]).success();
-        }
-        world.host.cli_with("record import --release 1.0.0", &[&example.join("records.jsonl")]).success();
+    work_dir.restart(&mut world);
+    let examples = repository().join("examples/plugins");
+    let readme = std::fs::read_to_string(examples.join("README.md")).unwrap();
+    let mut setup = format!("cp -r '{0}/powertools' '{0}/json-stringify' .", examples.display());
+    for (variable, value) in world.host.command().get_envs().filter(|(name, _)| *name != "CANONHOST_CACHE_DIR") {
+        setup += &format!("\nexport {}='{}'", variable.display(), value.unwrap().display());
     }
-    for operation in ["charge", "refund"] {
-        world.host.cli(&format!("release activate {operation} 1.1.0")).success();
-    }
-    let compiled = workshop.compiled_files();
-    workshop.restart(&mut world);
+    work_dir.shell(&format!("{setup}\n{}", code_blocks(&readme, "sh", ""))).success();
+    let compiled = work_dir.compiled_files();
+    work_dir.restart(&mut world);
 
     let token = world.host.token("shop");
     for (route, key, body, verdict) in [
@@ -41,5 +35,5 @@ fn imported_records_replay_through_the_example_plugins_after_a_restart() {
     ] {
         world.pay(body).target(route).token(&token).key(key).gets(verdict);
     }
-    assert_eq!(workshop.compiled_files(), compiled, "the restart compiled a plugin again");
+    assert_eq!(work_dir.compiled_files(), compiled, "the restart compiled a plugin again");
 }

@@ -4,4 +4,4 @@ mod examples;
 mod plugin_test;
 mod projects;
 mod scaffold;
-mod workshop;
+mod work_dir;

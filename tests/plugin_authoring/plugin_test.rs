@@ -4,7 +4,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::workshop::Workshop;
+use super::work_dir::WorkDir;
 use crate::support::project::{Spec, object};
 use crate::support::{Printed, canonhost, repository};
 
@@ -89,10 +89,10 @@ fn the_stock_plugins_conform() {
 }
 
 #[test]
-fn a_plugin_that_rounds_or_panics_is_shown_up() {
-    let Some(workshop) = Workshop::with_tools_for("rust") else { return };
-    workshop.shell("canonhost plugin new careless --lang rust").success();
-    let (source, last_line) = (workshop.path("careless/src/lib.rs"), "Ok(stock.write(document))");
+fn a_plugin_that_rounds_or_panics_is_reported() {
+    let Some(work_dir) = WorkDir::with_tools_for("rust") else { return };
+    work_dir.shell("canonhost plugin new careless --lang rust").success();
+    let (source, last_line) = (work_dir.path("careless/src/lib.rs"), "Ok(stock.write(document))");
     let faults = r#"
         #[inline(never)]
         fn amount_of(body: &Value) -> f64 { body["amount"].as_f64().unwrap() }
@@ -100,10 +100,10 @@ fn a_plugin_that_rounds_or_panics_is_shown_up() {
     "#;
     let text = std::fs::read_to_string(&source).unwrap();
     std::fs::write(source, text.replace(last_line, &format!("{faults}{last_line}"))).unwrap();
-    workshop.shell("canonhost plugin build careless").success();
+    work_dir.shell("canonhost plugin build careless").success();
 
-    let tested = workshop.shell("canonhost plugin test careless/plugin.wasm");
+    let tested = work_dir.shell("canonhost plugin test careless/plugin.wasm");
     tested.refusal(&["every digit of an integer", "every digit of a fraction", "a malformed body"]);
-    let ran = workshop.shell("echo '{}' > empty.json; canonhost plugin run careless/plugin.wasm --request empty.json");
+    let ran = work_dir.shell("echo '{}' > empty.json; canonhost plugin run careless/plugin.wasm --request empty.json");
     ran.refusal(&["careless@1.0.0 failed: panicked at src/lib.rs", "on a `None` value", "backtrace", "amount_of"]);
 }

@@ -1,31 +1,31 @@
-//! New projects in each language, taken by their own instructions as far as a host.
+//! Follows the instructions for a new project in each language, until a host runs the plugin.
 
 use std::fs::read_to_string;
 
 use serde_json::{Value, json};
 
-use super::workshop::{Workshop, code_blocks};
+use super::work_dir::{WorkDir, code_blocks};
 use crate::support::project::Spec;
 use crate::support::{World, repository};
 
 macro_rules! in_each_language {
     ($($name:ident),*) => {$(
         mod $name {
-            use super::Workshop;
+            use super::WorkDir;
 
             #[test]
             fn rust() {
-                Workshop::with_tools_for("rust").inspect(|workshop| super::$name(workshop, "rust"));
+                WorkDir::with_tools_for("rust").inspect(|work_dir| super::$name(work_dir, "rust"));
             }
 
             #[test]
             fn javascript() {
-                Workshop::with_tools_for("js").inspect(|workshop| super::$name(workshop, "js"));
+                WorkDir::with_tools_for("js").inspect(|work_dir| super::$name(work_dir, "js"));
             }
 
             #[test]
             fn python() {
-                Workshop::with_tools_for("python").inspect(|workshop| super::$name(workshop, "python"));
+                WorkDir::with_tools_for("python").inspect(|work_dir| super::$name(work_dir, "python"));
             }
         }
     )*};
@@ -33,25 +33,25 @@ macro_rules! in_each_language {
 
 in_each_language!(the_tutorial_leads_to_a_sound_canonicalizer, a_new_adapter_matches_retries_across_releases);
 
-/// One test for both, since each build takes long.
-fn the_tutorial_leads_to_a_sound_canonicalizer(workshop: &Workshop, language: &str) {
+/// Also compares the plugin with the stock canonicalizer, since a test of its own would need another slow build.
+fn the_tutorial_leads_to_a_sound_canonicalizer(work_dir: &WorkDir, language: &str) {
     let title = match language {
         "rust" => "Rust",
         "js" => "JavaScript",
         _ => "Python",
     };
     let page = read_to_string(repository().join("docs/plugin-tutorial.md")).unwrap();
-    let printed = workshop.shell(&code_blocks(&page, "sh", title)).success();
+    let printed = work_dir.shell(&code_blocks(&page, "sh", title)).success();
     let lines = printed.lines().map(|line| line.trim().trim_end_matches(','));
     for shown in code_blocks(&page, "text", title).lines() {
         assert!(lines.clone().any(|line| line == shown.trim()), "the page shows {shown:?}, but got:\n{printed}");
     }
 
-    workshop.shell("canonhost plugin test email/plugin.wasm").success();
-    writes_what_the_stock_canonicalizer_writes(workshop);
+    work_dir.shell("canonhost plugin test email/plugin.wasm").success();
+    writes_what_the_stock_canonicalizer_writes(work_dir);
 }
 
-fn writes_what_the_stock_canonicalizer_writes(workshop: &Workshop) {
+fn writes_what_the_stock_canonicalizer_writes(work_dir: &WorkDir) {
     let body = r#"{
         "numbers": [0, -0.0, 1.0, 10e-1, 1E21, 1e20, 123456789012345678901234, 0.000001, 1e-7, -12.50e+3, 0.15e-9],
         "texts": ["\"\\\/\b\n\u001f\u007f", "é\ud83d\ude00\u2028", "{[,: ]}"],
@@ -63,27 +63,27 @@ fn writes_what_the_stock_canonicalizer_writes(workshop: &Workshop) {
         "properties": { "numbers": {}, "texts": {}, "keys": {}, "lines": { "items": { "$ref": "#/$defs/line" } } },
         "allOf": [{ "properties": { "gift": { "default": {}, "properties": { "wrap": { "default": false } } } } }],
     });
-    std::fs::write(workshop.path("awkward.json"), format!("\u{feff}{}", body.replace('\n', "\r\n"))).unwrap();
-    std::fs::write(workshop.path("schema.json"), schema.to_string()).unwrap();
-    std::fs::copy(repository().join("plugins/released/json-1.0.0.wasm"), workshop.path("stock.wasm")).unwrap();
+    std::fs::write(work_dir.path("awkward.json"), format!("\u{feff}{}", body.replace('\n', "\r\n"))).unwrap();
+    std::fs::write(work_dir.path("schema.json"), schema.to_string()).unwrap();
+    std::fs::copy(repository().join("plugins/released/json-1.0.0.wasm"), work_dir.path("stock.wasm")).unwrap();
     let [own, stock] = ["email/plugin.wasm", "stock.wasm"].map(|file| {
         let command = format!("canonhost plugin run {file} --request awkward.json --schema schema.json --json");
-        workshop.shell(&command).json()["steps"][0]["canonical"].clone()
+        work_dir.shell(&command).json()["steps"][0]["canonical"].clone()
     });
     assert!(stock.as_str().unwrap().contains(r#""gift":{"wrap":false}"#));
     assert_eq!(own, stock);
 }
 
-fn a_new_adapter_matches_retries_across_releases(workshop: &Workshop, language: &str) {
-    workshop.shell(&format!("canonhost plugin new names --kind adapter --lang {language}")).success();
-    let read = |name: &str| read_to_string(workshop.path("names").join(name)).unwrap();
-    let printed = workshop.shell(&format!("cd names\n{}", code_blocks(&read("README.md"), "sh", ""))).success();
+fn a_new_adapter_matches_retries_across_releases(work_dir: &WorkDir, language: &str) {
+    work_dir.shell(&format!("canonhost plugin new names --kind adapter --lang {language}")).success();
+    let read = |name: &str| read_to_string(work_dir.path("names").join(name)).unwrap();
+    let printed = work_dir.shell(&format!("cd names\n{}", code_blocks(&read("README.md"), "sh", ""))).success();
     assert!(printed.contains(r#"{"body":{"amount":19.9,"family_name":"Family","given_name":"Given"}}"#), "{printed}");
     assert!(printed.contains("ok       accounts for every field"), "{printed}");
 
     let mut world = World::on_sqlite();
-    workshop.restart(&mut world);
-    world.host.cli_with("plugin upload", &[&workshop.path("names/plugin.wasm")]).success();
+    work_dir.restart(&mut world);
+    world.host.cli_with("plugin upload", &[&work_dir.path("names/plugin.wasm")]).success();
     let schema = |name: &str| serde_json::from_str::<Value>(&read(name)).unwrap();
     world.release(Spec::new("1.0.0", &schema("old.schema.json")));
     let adapter = code_blocks(&read("README.md"), "toml", "");

@@ -13,7 +13,7 @@ fn plugin(folder: &TempDir, words: &str) -> Printed {
 }
 
 fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
-    let paths = walkdir::WalkDir::new(folder).follow_links(true).into_iter().map(|entry| entry.unwrap().into_path());
+    let paths = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
     let read = |path: PathBuf| (path.strip_prefix(folder).unwrap().into(), std::fs::read_to_string(path).unwrap());
     paths.filter(|path| path.is_file()).map(read).collect()
 }
@@ -22,13 +22,18 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, String> {
 fn a_rust_project_vendors_every_file_of_the_sdk() {
     let folder = TempDir::new().unwrap();
     plugin(&folder, "new mine --lang rust").success();
-    for name in ["sdk", "mapping"] {
-        let mut source = files(&repository().join("plugins").join(name));
+    let (vendor, plugins) = (folder.path().join("mine/vendor"), repository().join("plugins"));
+    for (vendored, source) in [("sdk/src", "sdk-src"), ("mapping", "mapping")] {
+        let (vendored, mut source) = (files(&vendor.join(vendored)), files(&plugins.join(source)));
         source.retain(|path, _| !path.starts_with("tests"));
-        let vendored = files(&folder.path().join("mine/vendor").join(name));
         assert_eq!(Vec::from_iter(vendored.keys()), Vec::from_iter(source.keys()));
         assert!(vendored == source);
     }
+    let [vendored, source] = [vendor, plugins].map(|folder| {
+        let manifest = std::fs::read_to_string(folder.join("sdk/Cargo.toml")).unwrap();
+        toml::from_str::<toml::Table>(&manifest).unwrap()["dependencies"].clone()
+    });
+    assert_eq!(vendored, source);
 }
 
 #[test]
@@ -41,7 +46,7 @@ fn an_existing_project_is_not_overwritten() {
 }
 
 #[test]
-fn a_name_that_is_no_package_name_is_refused() {
+fn an_invalid_package_name_is_refused() {
     let folder = TempDir::new().unwrap();
     for name in ["a\"b", "1st", "Upper", "a@1", "trailing-", ".."] {
         plugin(&folder, &format!("new {name}")).refusal(&[name, "cannot be a plugin's name"]);
@@ -52,18 +57,18 @@ fn a_name_that_is_no_package_name_is_refused() {
 #[test]
 fn a_missing_tool_is_named_with_how_to_get_it() {
     let folder = TempDir::new().unwrap();
-    for (language, tool, cure) in [
+    for (language, tool, advice) in [
         ("rust", "`rustc`", "install Rust"),
         ("js", "`npm`", "install Node.js"),
         ("python", "`python3`", "install Python"),
     ] {
         plugin(&folder, &format!("new {language} --lang {language}")).success();
-        plugin(&folder, &format!("build {language}")).refusal(&[tool, cure]);
+        plugin(&folder, &format!("build {language}")).refusal(&[tool, advice]);
     }
 }
 
 #[test]
-fn a_folder_that_is_no_plugin_project_is_refused() {
+fn a_folder_without_a_plugin_project_is_refused() {
     let folder = TempDir::new().unwrap();
     plugin(&folder, "build").refusal(&["no Cargo.toml, package.json or pyproject.toml"]);
     std::fs::write(folder.path().join("package.json"), "{}").unwrap();

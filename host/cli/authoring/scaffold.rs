@@ -1,6 +1,6 @@
 //! `canonhost plugin new`: a plugin project that needs nothing from canonhost but the binary.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
@@ -17,31 +17,29 @@ macro_rules! template {
     };
 }
 
-/// Files that keep their names on the way from a template folder to a project folder.
+/// Files that have the same names in a project's folder as in a folder that is given relative to `templates/`.
 macro_rules! templates {
     ($from:literal => $to:literal: $($name:literal),+) => {
         &[$(template!(concat!($to, $name), concat!($from, $name))),+]
     };
 }
 
-const WIT: &str = include_str!("../../../wit/plugin.wit");
+const COMMON: &[File] = &[
+    template!("README.md", "README.md.in"),
+    template!(".gitignore", "gitignore.in"),
+    ("wit/plugin.wit", include_str!("../../../wit/plugin.wit")),
+];
 
-const COMMON: &[File] =
-    &[template!("README.md", "README.md.in"), template!(".gitignore", "gitignore.in"), ("wit/plugin.wit", WIT)];
-
-/// `cargo package` leaves out each folder that holds a Cargo.toml, so these are reached through symbolic links.
-const VENDORED: [&[File]; 3] = [
-    &[
-        template!("vendor/sdk/Cargo.toml", "rust/sdk.toml.in"),
-        template!("vendor/mapping/Cargo.toml", "rust/mapping.toml.in"),
-        ("vendor/sdk/wit/plugin.wit", WIT),
-    ],
-    templates!("rust/sdk/" => "vendor/sdk/src/":
-        "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form/mod.rs", "form/tree.rs", "form/types.rs",
-        "lib.rs"),
-    templates!("rust/mapping/" => "vendor/mapping/src/":
-        "entry.rs", "json/decimal.rs", "json/mod.rs", "json/parse.rs", "json/write.rs", "lib.rs", "media.rs",
-        "pointer.rs", "program.rs", "schema/mod.rs", "schema/place.rs", "transform.rs"),
+/// The libraries that a Rust project gets in its `vendor` folder: each folder, and the files in it.
+const VENDORED: [(&str, &[File]); 3] = [
+    ("vendor/mapping", canonhost_mapping::SOURCES),
+    ("vendor/sdk", &[template!("Cargo.toml", "rust/sdk.toml.in")]),
+    (
+        "vendor/sdk",
+        templates!("../../../../plugins/sdk-src/" => "src/":
+            "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form/mod.rs", "form/tree.rs", "form/types.rs",
+            "lib.rs"),
+    ),
 ];
 
 /// The name is also a crate's, an npm package's and a Python project's.
@@ -71,46 +69,53 @@ impl NewPlugin {
         let is_empty = self.folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         ensure!(is_empty || !self.folder.exists(), "{folder} already exists; choose another name");
 
-        let own = self.files().concat().into_iter().map(|(path, text)| (path, self.fill_in(text, name)));
-        let vendored = if self.lang == Language::Rust { VENDORED.concat() } else { Vec::new() };
-        for (path, text) in own.chain(vendored.into_iter().map(|(path, text)| (path, text.to_owned()))) {
-            let path = self.folder.join(path);
-            let parent = std::fs::create_dir_all(path.parent().unwrap_or(&self.folder));
-            parent.and_then(|()| std::fs::write(&path, text)).with_context(|| path.display().to_string())?;
+        for (path, template) in self.files().concat() {
+            write(&self.folder.join(path), &self.fill_in(template, name))?;
+        }
+        if self.lang == Language::Rust {
+            for (library, files) in VENDORED {
+                files.iter().try_for_each(|(path, text)| write(&self.folder.join(library).join(path), text))?;
+            }
         }
         say!("made {folder}; its README.md says how to try it. To build it: canonhost plugin build {folder}");
         Ok(())
     }
 
     fn files(&self) -> [&'static [File]; 4] {
-        let frame: &[File] = match self.lang {
-            Language::Rust => {
-                &[template!("Cargo.toml", "rust/Cargo.toml.in"), template!("src/last_words.rs", "rust/last_words.rs")]
+        let for_language: &[File] = match self.lang {
+            Language::Rust => &[
+                template!("Cargo.toml", "rust/Cargo.toml.in"),
+                template!("src/panic_message.rs", "rust/panic_message.rs"),
+            ],
+            Language::Js => {
+                &[template!("package.json", "js/package.json.in"), template!("exact-json.js", "js/exact-json.js")]
             }
-            Language::Js => &[template!("package.json", "js/package.json.in")],
-            Language::Python => &[template!("pyproject.toml", "python/pyproject.toml.in")],
+            Language::Python => &[
+                template!("pyproject.toml", "python/pyproject.toml.in"),
+                template!("exact_json.py", "python/exact_json.py"),
+            ],
         };
         let sources: &[File] = match (self.lang, self.kind) {
             (Language::Rust, Kind::Canonicalizer) => templates!("rust/canonicalizer/" => "src/": "lib.rs", "tests.rs"),
             (Language::Rust, Kind::Adapter) => templates!("rust/adapter/" => "src/": "lib.rs", "tests.rs"),
             (Language::Js, Kind::Canonicalizer) => {
-                templates!("js/canonicalizer/" => "": "plugin.js", "plugin.test.js", "exact-json.js", "stock.js")
+                templates!("js/canonicalizer/" => "": "plugin.js", "plugin.test.js", "stock.js")
             }
             (Language::Js, Kind::Adapter) => {
-                templates!("js/adapter/" => "": "plugin.js", "plugin.test.js", "exact-json.js")
+                templates!("js/adapter/" => "": "plugin.js", "plugin.test.js")
             }
             (Language::Python, Kind::Canonicalizer) => {
-                templates!("python/canonicalizer/" => "": "plugin.py", "test_plugin.py", "exact_json.py", "stock.py")
+                templates!("python/canonicalizer/" => "": "plugin.py", "test_plugin.py", "stock.py")
             }
             (Language::Python, Kind::Adapter) => {
-                templates!("python/adapter/" => "": "plugin.py", "test_plugin.py", "exact_json.py")
+                templates!("python/adapter/" => "": "plugin.py", "test_plugin.py")
             }
         };
         let samples: &[File] = match self.kind {
             Kind::Canonicalizer => templates!("samples/canonicalizer/" => "": "request.json", "request.schema.json"),
             Kind::Adapter => templates!("samples/adapter/" => "": "request.json", "old.schema.json", "new.schema.json"),
         };
-        [COMMON, frame, sources, samples]
+        [COMMON, for_language, sources, samples]
     }
 
     fn fill_in(&self, template: &str, name: &str) -> String {
@@ -139,6 +144,11 @@ impl NewPlugin {
         ];
         values.iter().fold(template.to_owned(), |text, (placeholder, value)| text.replace(placeholder, value))
     }
+}
+
+fn write(path: &Path, text: &str) -> anyhow::Result<()> {
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder.and_then(|()| std::fs::write(path, text)).with_context(|| path.display().to_string())
 }
 
 fn is_package_name(name: &str) -> bool {

@@ -8,11 +8,14 @@ pub mod media;
 mod pointer;
 mod program;
 pub mod schema;
+mod sources;
 mod transform;
 
 pub use entry::{Entry, EntryText, Retype};
 pub use pointer::{Pointer, Segment, escape};
 pub use program::{Direction, Program};
+#[doc(hidden)]
+pub use sources::SOURCES;
 pub use transform::Transform;
 
 /// What is wrong at one place in a document.

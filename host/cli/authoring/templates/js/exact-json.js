@@ -98,5 +98,5 @@ export function keysOf(pointer) {
   return pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
 }
 
-// The build takes a snapshot of the engine. Whatever it has compiled by then, no call has to compile again.
+// The build takes a snapshot of the engine. Running the code once here puts it in that snapshot already compiled.
 for (let round = 0; round < 2; round++) write(parse('{"a":[1.50,"b",true]}'));

@@ -5,7 +5,7 @@ import { at, parse, write } from "./exact-json.js";
 
 /** @import { JsonObject } from "./exact-json.js" */
 
-/** The host holds every translation to this: outside these pointers, nothing may change. */
+/** The host checks every translation against these entries: nothing may change outside their pointers. */
 const ENTRIES = [{ custom: ["/body/name"], to: ["/body/given_name", "/body/family_name"] }];
 
 /**

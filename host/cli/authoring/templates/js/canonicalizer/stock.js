@@ -23,10 +23,10 @@ export const invalid = (pointer, reason) => ({ tag: "invalid", val: { pointer, r
 
 /** @param {string} mediaType */
 function isJson(mediaType) {
-  const [essence, ...parameters] = mediaType.toLowerCase().replaceAll('"', "").split(";").map((part) => part.trim());
+  const [baseType, ...parameters] = mediaType.toLowerCase().replaceAll('"', "").split(";").map((part) => part.trim());
   const charsets = parameters.filter((parameter) => parameter.startsWith("charset="));
   const isUtf8 = charsets.every((charset) => charset === "charset=utf-8" || charset === "charset=utf8");
-  return isUtf8 && (essence === "application/json" || essence.endsWith("+json"));
+  return isUtf8 && (baseType === "application/json" || baseType.endsWith("+json"));
 }
 
 /** @param {Exclude<Body, { tag: "absent" }>} body */
@@ -61,7 +61,7 @@ export class Stock {
     try {
       if (body.tag !== "absent") document.set("body", parse(textOf(body)));
     } catch (error) {
-      // Anything else, such as a lack of memory, is no verdict on the request.
+      // Anything else, such as a lack of memory, is a failure of the plugin and not an invalid request.
       throw error instanceof SyntaxError || error instanceof TypeError ? invalid("/body", error.message) : error;
     }
     this.fill(document, [this.schema]);

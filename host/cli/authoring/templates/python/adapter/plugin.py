@@ -11,7 +11,7 @@ from exact_json import Json, at, parse, write
 from wit_world import exports
 from wit_world.exports import adaptation as wit
 
-# The host holds every translation to this: outside these pointers, nothing may change.
+# The host checks every translation against these entries: nothing may change outside their pointers.
 ENTRIES = [{"custom": ["/body/name"], "to": ["/body/given_name", "/body/family_name"]}]
 
 

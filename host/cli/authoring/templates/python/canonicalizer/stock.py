@@ -20,10 +20,10 @@ def text_of(body: wit.Body_Sent | wit.Body_Translated) -> str:
 
 
 def _is_json(media_type: str) -> bool:
-    essence, *parameters = (part.strip() for part in media_type.lower().replace('"', "").split(";"))
+    base_type, *parameters = (part.strip() for part in media_type.lower().replace('"', "").split(";"))
     charsets = {parameter for parameter in parameters if parameter.startswith("charset=")}
     is_utf8 = charsets <= {"charset=utf-8", "charset=utf8"}
-    return is_utf8 and (essence == "application/json" or essence.endswith("+json"))
+    return is_utf8 and (base_type == "application/json" or base_type.endswith("+json"))
 
 
 class Stock:

@@ -3,7 +3,7 @@
 use canonhost_sdk::adapter::{self, Description, Guest, Mappings, NoEquivalent, Setup};
 use canonhost_sdk::{Direction, Fault, Value};
 
-/// The host holds every translation to this. `adapter::translate` carries out any entry here that is not `custom`.
+/// The host checks every translation against these entries. `adapter::translate` carries out all but the `custom` ones.
 const ENTRIES: &str = r#"[{ "custom": ["/body/name"], "to": ["/body/given_name", "/body/family_name"] }]"#;
 
 struct Plugin;
@@ -54,6 +54,6 @@ fn take_text(body: &mut Value, field: &str) -> Result<String, Fault> {
 }
 
 #[cfg(target_arch = "wasm32")]
-mod last_words;
+mod panic_message;
 #[cfg(test)]
 mod tests;

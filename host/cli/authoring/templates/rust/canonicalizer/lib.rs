@@ -26,6 +26,6 @@ impl Guest for Plugin {
 }
 
 #[cfg(target_arch = "wasm32")]
-mod last_words;
+mod panic_message;
 #[cfg(test)]
 mod tests;

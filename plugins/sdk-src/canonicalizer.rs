@@ -14,6 +14,7 @@ use crate::{Fault, Pointer, Value, decode, encode, json, media, parse_schema};
 pub mod bindings {
     wit_bindgen::generate!({
         world: "canonicalizer",
+        path: "../../wit",
         pub_export_macro: true,
         export_macro_name: "export_canonicalizer",
         default_bindings_module: "canonhost_sdk::canonicalizer::bindings",

@@ -9,6 +9,7 @@ use crate::{Direction, Fault, Pointer, Value, decode, encode, json, parse_schema
 pub mod bindings {
     wit_bindgen::generate!({
         world: "adapter",
+        path: "../../wit",
         pub_export_macro: true,
         export_macro_name: "export_adapter",
         default_bindings_module: "canonhost_sdk::adapter::bindings",

@@ -1,4 +1,4 @@
-//! An empty folder outside the checkout, in which commands run with a language's tools at hand.
+//! An empty folder outside the checkout, in which commands run with a language's build tools on the PATH.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,18 +6,19 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Printed, World, canonhost, free_port, skip};
+use crate::gallery::guests::TARGET_DIR;
+use crate::support::{Printed, World, canonhost, free_port, repository, skip};
 
-/// Downloads and compiled dependencies, which every workshop shares.
-const SHARED: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-tools");
+/// The package managers' caches, which all of these tests share.
+const DOWNLOADS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/plugin-tools");
 
-pub struct Workshop {
+pub struct WorkDir {
     pub folder: TempDir,
-    /// No two builds of an interpreter are the same bytes, so a shared cache of compiled code would only grow.
+    /// Compiled plugins. Each JavaScript or Python build gives different bytes, so a shared cache would only grow.
     cache: TempDir,
 }
 
-impl Workshop {
+impl WorkDir {
     /// `None` if the test has been reported as skipped.
     pub fn with_tools_for(language: &str) -> Option<Self> {
         let probe = match language {
@@ -25,9 +26,9 @@ impl Workshop {
             "js" => "node --version && npm --version",
             _ => "python3 -c 'import ensurepip, tomllib, venv'",
         };
-        let workshop = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
-        match workshop.shell(probe).succeeded {
-            true => Some(workshop),
+        let work_dir = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
+        match work_dir.shell(probe).succeeded {
+            true => Some(work_dir),
             false => skip(&format!("the tools for {language} plugins are missing: `{probe}` fails")),
         }
     }
@@ -35,17 +36,20 @@ impl Workshop {
     /// Stops at the first command that fails, and leaves nothing running.
     pub fn shell(&self, script: &str) -> Printed {
         let mut bash = Command::new("bash");
+        let script = with_locked_dependencies(script);
         bash.args(["-ec", &format!("trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}")]);
         bash.current_dir(&self.folder).env("PATH", search_path()).env("CANONHOST_CACHE_DIR", self.cache.path());
-        for (variable, name) in [("CARGO_TARGET_DIR", "cargo"), ("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip")] {
-            bash.env(variable, Path::new(SHARED).join(name));
+        for (variable, name) in [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip")] {
+            bash.env(variable, Path::new(DOWNLOADS).join(name));
         }
+        bash.env("CARGO_TARGET_DIR", TARGET_DIR).env("CARGO_PROFILE_DEV_DEBUG", "false");
+        bash.env("LOCK_FILE", repository().join("Cargo.lock"));
         bash.env("npm_config_prefer_offline", "true").env("no_proxy", no_proxy());
         bash.env("CANONHOST_LISTEN", format!("127.0.0.1:{}", free_port())).env("CANONHOST_ADMIN_LISTEN", "127.0.0.1:0");
         Printed::by(&mut bash)
     }
 
-    /// Gives the world a host that uses the code that this workshop has compiled.
+    /// Gives the world a host that uses the plugins that commands in this folder have already compiled.
     pub fn restart(&self, world: &mut World) {
         world.restart(&[("CANONHOST_CACHE_DIR", self.cache.path().to_str().unwrap())]);
     }
@@ -60,6 +64,16 @@ impl Workshop {
     pub fn path(&self, inside: &str) -> PathBuf {
         self.folder.path().join(inside)
     }
+}
+
+/// Gives each new Rust project the repository's lock file. Otherwise Cargo would pick the newest versions of the SDK's
+/// dependencies, and could not reuse those that other tests have compiled.
+fn with_locked_dependencies(script: &str) -> String {
+    let lock = |line: &str| match line.strip_prefix("canonhost plugin new ").and_then(|rest| rest.split(' ').next()) {
+        Some(name) if line.contains("--lang rust") => format!("{line}\ncp \"$LOCK_FILE\" {name}/Cargo.lock\n"),
+        _ => format!("{line}\n"),
+    };
+    script.lines().map(lock).collect()
 }
 
 fn no_proxy() -> String {

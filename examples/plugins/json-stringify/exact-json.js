@@ -1,1 +1,0 @@
-../../../host/cli/authoring/templates/js/exact-json.js

@@ -1,1 +1,0 @@
-../../../host/cli/authoring/templates/js/canonicalizer/stock.js

@@ -1,1 +1,0 @@
-../../../host/cli/authoring/templates/python/canonicalizer/stock.py

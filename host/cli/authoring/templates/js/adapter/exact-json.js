@@ -1,1 +1,0 @@
-../exact-json.js

@@ -1,1 +1,0 @@
-../exact_json.py
