@@ -4,8 +4,8 @@
 mod adoption;
 mod baselines;
 mod commands;
+mod fixture;
 mod load;
-mod rig;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the benchmarks use a part of the tests' harness")]
 #[path = "../tests/support/mod.rs"]

@@ -9,12 +9,12 @@ use crate::support::cluster::Cluster;
 use crate::support::project::Spec;
 use crate::support::{Database, Engine, Host, World, repository};
 
-pub struct Rig {
+pub struct Fixture {
     pub world: World,
     _cluster: Option<Cluster>,
 }
 
-impl std::ops::Deref for Rig {
+impl std::ops::Deref for Fixture {
     type Target = World;
 
     fn deref(&self) -> &World {
@@ -26,7 +26,7 @@ fn example(file: &str) -> String {
     read_to_string(repository().join("examples/orders").join(file)).unwrap()
 }
 
-impl Rig {
+impl Fixture {
     pub fn new(engine: Engine) -> Self {
         let cluster = (engine == Engine::Postgres).then(|| Cluster::start(&[]).expect("PostgreSQL's server programs"));
         let database =
