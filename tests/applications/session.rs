@@ -1,9 +1,6 @@
-//! PostgreSQL as an application sees it: a role of its own, and a connection that can hold a transaction open.
+//! PostgreSQL as an application sees it: a role of its own, and sessions that wait for one another.
 
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row};
-use tokio::runtime::{Builder, Runtime};
-
-use crate::support::{Database, eventually};
+use crate::support::{Database, Session, eventually};
 
 /// Holds only what `canonhost.grant_application` gives, and the use of some of the user's tables.
 pub struct Role {
@@ -22,9 +19,7 @@ impl Role {
     }
 
     pub fn session(&self) -> Session {
-        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let connection = runtime.block_on(PgConnection::connect(&self.database.url)).unwrap();
-        let mut session = Session { connection, runtime };
+        let mut session = self.database.session();
         session.run(&format!("set role {}", self.name));
         session
     }
@@ -34,34 +29,6 @@ impl Drop for Role {
     /// Roles belong to the server, which may outlive the test.
     fn drop(&mut self) {
         _ = self.database.try_query(&format!("drop owned by {0}; drop role {0}", self.name));
-    }
-}
-
-pub struct Session {
-    connection: PgConnection,
-    runtime: Runtime,
-}
-
-impl Session {
-    /// The last row's first value, or an error's SQLSTATE and message.
-    fn try_run(&mut self, sql: &str) -> Result<String, String> {
-        let rows = self.runtime.block_on(self.connection.fetch_all(AssertSqlSafe(sql))).map_err(|error| {
-            format!("{} {error}", error.as_database_error().and_then(|it| it.code()).unwrap_or_default())
-        })?;
-        Ok(rows.last().and_then(|row| row.get_unchecked::<Option<String>, _>(0)).unwrap_or_default())
-    }
-
-    #[track_caller]
-    pub fn run(&mut self, sql: &str) -> String {
-        self.try_run(sql).unwrap()
-    }
-
-    /// Asserts that the SQL fails for this cause, and rolls back.
-    #[track_caller]
-    pub fn fails(&mut self, sql: &str, cause: &str) {
-        let error = self.try_run(sql).expect_err(sql);
-        assert!(error.contains(cause), "{cause} is not in: {error}");
-        self.run("rollback");
     }
 }
 

@@ -14,7 +14,11 @@ pub struct Cluster {
     janitor: Child,
 }
 
+/// The folder that `CANONHOST_TEST_POSTGRES_BIN` names, or else the one where `initdb` is installed.
 fn programs() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os("CANONHOST_TEST_POSTGRES_BIN") {
+        return Some(std::path::absolute(folder).unwrap());
+    }
     let debian =
         Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let on_path = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();

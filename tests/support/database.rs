@@ -1,11 +1,11 @@
 //! An empty database for one test.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use rusqlite::types::Value;
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row};
 use tempfile::TempDir;
 
+use super::Session;
 use super::cluster::Cluster;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,8 +20,6 @@ pub struct Database {
     /// What to drop at the end: a folder, or a database by its server's URL and its name.
     owned: (Option<TempDir>, Option<(String, String)>),
 }
-
-static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 fn shared_server() -> Option<String> {
     static CLUSTER: OnceLock<Option<Cluster>> = OnceLock::new();
@@ -77,12 +75,7 @@ impl Database {
     /// Every value as text, and a null as the empty string. The host's own tables are named as on PostgreSQL.
     pub fn try_query(&self, sql: &str) -> anyhow::Result<Vec<Vec<String>>> {
         if self.engine == Engine::Postgres {
-            return RUNTIME.block_on(async {
-                let rows = PgConnection::connect(&self.url).await?.fetch_all(AssertSqlSafe(sql)).await?;
-                let text =
-                    |row: &sqlx::postgres::PgRow, at| row.get_unchecked::<Option<String>, _>(at).unwrap_or_default();
-                Ok(rows.iter().map(|row| (0..row.len()).map(|at| text(row, at)).collect()).collect())
-            });
+            return Session::open(&self.url)?.try_query(sql);
         }
         let connection = self.sqlite()?;
         let mut statement = connection.prepare(&sql.replace("canonhost.", "canonhost_"))?;
@@ -121,20 +114,24 @@ impl Drop for Database {
 /// A transaction that stays open until this is dropped.
 pub enum Held {
     Sqlite(#[expect(dead_code, reason = "it is only kept open")] rusqlite::Connection),
-    Postgres(#[expect(dead_code, reason = "it is only kept open")] Box<PgConnection>),
+    Postgres(#[expect(dead_code, reason = "it is only kept open")] Session),
 }
 
 impl Database {
+    /// Only on PostgreSQL.
+    #[track_caller]
+    pub fn session(&self) -> Session {
+        Session::open(&self.url).unwrap()
+    }
+
     pub fn hold(&self, sql: &str) -> Held {
         if self.engine == Engine::Sqlite {
             let connection = self.sqlite().unwrap();
             connection.execute_batch(sql).unwrap();
             return Held::Sqlite(connection);
         }
-        RUNTIME.block_on(async {
-            let mut connection = PgConnection::connect(&self.url).await.unwrap();
-            connection.execute(AssertSqlSafe(sql)).await.unwrap();
-            Held::Postgres(connection.into())
-        })
+        let mut session = self.session();
+        session.run(sql);
+        Held::Postgres(session)
     }
 }

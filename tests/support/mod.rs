@@ -5,6 +5,7 @@ mod database;
 mod host;
 mod http;
 pub mod project;
+mod session;
 mod world;
 
 use std::io::Write;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use database::{Database, Engine};
 pub use host::{Host, Printed, canonhost};
 pub use http::{Reply, Request};
+pub use session::Session;
 pub use world::World;
 
 /// Makes a test for each engine out of each named function, which takes a [`World`].
