@@ -146,14 +146,14 @@ fn during_first_attempt(world: &World, meanwhile: impl FnOnce(&mut dyn FnMut()))
 fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
     world.restart(&[("CANONHOST_DUPLICATE_WAIT", "200ms")]);
     world.release(first());
-    let patient = Host::start_with(&world.database, &[("CANONHOST_DUPLICATE_WAIT", "60s")]);
+    let long_waiting = Host::start_with(&world.database, &[("CANONHOST_DUPLICATE_WAIT", "60s")]);
     let verdict = during_first_attempt(&world, |unlock| {
         assert_eq!(world.pay(TEN).gets("in-progress").header("retry-after"), Some("1"));
         // Even a refusal waits, or its client would resubmit under a new key.
         world.pay("{}").gets("in-progress");
         if world.database.engine == Engine::Postgres {
             eventually("the attempt holds its key", || (world.database.count(OWN_LOCKS) == 1).then_some(()));
-            let conflicting = world.pay(r#"{"amount":99}"#).via(&patient);
+            let conflicting = world.pay(r#"{"amount":99}"#).via(&long_waiting);
             let waiting = thread::spawn(move || conflicting.gets("key-reused"));
             unlock();
             waiting.join().unwrap();

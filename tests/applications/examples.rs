@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Process;
 use super::install::{example, has_program};
-use super::session::{Role, await_blocked};
+use super::session::{ApplicationRole, await_blocked};
 use crate::support::{Engine, Request, World, free_port};
 
 const WITHDRAWAL: &str = r#"{"amount":5,"memo":"rent"}"#;
@@ -53,7 +53,7 @@ struct Bank {
     command: Command,
     port: u16,
     folder: PathBuf,
-    role: Role,
+    role: ApplicationRole,
     world: World,
 }
 
@@ -90,7 +90,7 @@ impl Bank {
              insert into wallets values ('alice', 'main', 100), ('zoë', 'main', 100), ('alice', 'é 100%25', 1e30)",
         );
         world.host.cli_with("apply", &[&folder.join("project")]).success();
-        let role = Role::new(&world.database, "customers, wallets, withdrawals");
+        let role = ApplicationRole::new(&world.database, "customers, wallets, withdrawals");
         command.env("DATABASE_URL", &world.database.url).env("PGOPTIONS", format!("-c role={}", role.name));
         let token = world.host.cli("token create --delegate").success();
         command.env("CANONHOST_URL", &world.host.url).env("CANONHOST_TOKEN", token.trim());

@@ -3,7 +3,7 @@
 mod examples;
 pub mod install;
 mod nginx;
-mod session;
+pub mod session;
 mod tickets;
 
 use std::net::TcpStream;

@@ -3,12 +3,12 @@
 use crate::support::{Database, Session, eventually};
 
 /// Holds only what `canonhost.grant_application` gives, and the use of some of the user's tables.
-pub struct Role {
+pub struct ApplicationRole {
     pub name: String,
     database: Database,
 }
 
-impl Role {
+impl ApplicationRole {
     pub fn new(database: &Database, tables: &str) -> Self {
         let name = format!("application_{:016x}", rand::random::<u64>());
         database.script(&format!(
@@ -25,7 +25,7 @@ impl Role {
     }
 }
 
-impl Drop for Role {
+impl Drop for ApplicationRole {
     /// Roles belong to the server, which may outlive the test.
     fn drop(&mut self) {
         _ = self.database.try_query(&format!("drop owned by {0}; drop role {0}", self.name));

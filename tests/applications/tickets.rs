@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use super::session::{Role, await_blocked};
+use super::session::{ApplicationRole, await_blocked};
 use crate::support::project::{Spec, object};
 use crate::support::{Database, Engine, Request, World, eventually};
 
 const PAYMENT: &str = r#"{"amount":5}"#;
 
-fn setting() -> Option<(World, Role)> {
+fn setting() -> Option<(World, ApplicationRole)> {
     let world = World::new(Engine::Postgres)?;
     let schema = object(&["amount"], json!({ "amount": { "type": "number" }, "ip": { "type": "string" } }));
     let tables = "[effect]\napplication = true\n[volatile]\nip = \"/body/ip\"";
     world.release(Spec::new("1.0.0", &schema).without_sql().tables(tables));
-    let role = Role::new(&world.database, "calls");
+    let role = ApplicationRole::new(&world.database, "calls");
     Some((world, role))
 }
 
@@ -61,11 +61,11 @@ fn completed_claim_replays_and_its_ticket_is_spent() {
 fn altered_or_foreign_ticket_is_refused() {
     let (Some((world, role)), Some((elsewhere, _role))) = (setting(), setting()) else { return };
     let ticket = ticket_for(&world.pay(PAYMENT));
-    let (terms, signature) = ticket.split_once('.').unwrap();
-    let altered = format!("{}.{signature}", terms.replace(&hex::encode("alice"), &hex::encode("carol")));
+    let (payload, signature) = ticket.split_once('.').unwrap();
+    let altered = format!("{}.{signature}", payload.replace(&hex::encode("alice"), &hex::encode("carol")));
     let foreign = ticket_for(&elsewhere.pay(PAYMENT));
     let mut session = role.session();
-    for forged in [&altered, &foreign, &format!("{terms}.00"), &format!("{terms}."), &ticket[1..], "", "text"] {
+    for forged in [&altered, &foreign, &format!("{payload}.00"), &format!("{payload}."), &ticket[1..], "", "text"] {
         session.fails(&claim(forged), "CH001");
     }
     session.fails("select canonhost.claim(null)", "CH001");

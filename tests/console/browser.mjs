@@ -8,7 +8,7 @@ import { after, test } from "node:test";
 // Only `require` looks in NODE_PATH.
 const { chromium } = createRequire(import.meta.url)("playwright-core");
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const MAX_TAB_STOPS = 100;
 
 export const scene = JSON.parse(process.env.SCENE);
@@ -21,7 +21,7 @@ after(() => browser.close());
 export function task(name, work, { token = scene.tokens.admin, expectedErrors = /^$/, ...profile } = {}) {
   test(name, async () => {
     const context = await browser.newContext({ viewport: { width: 1280, height: 860 }, ...profile });
-    context.setDefaultTimeout(PATIENCE_MS);
+    context.setDefaultTimeout(TIMEOUT_MS);
     const page = await context.newPage();
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.stack));

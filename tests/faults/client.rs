@@ -8,14 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rand::RngExt;
 
-use super::history::{Answer, Call, Operation, Order, Outcome, now_ms};
+use super::history::{Answer, Call, Order, Outcome, PaymentKind, now_ms};
 use super::site::Site;
 use super::wire::Message;
 use super::workload::{generator, payment_in};
 
 /// Short, so that clients give up on a paused host and retry elsewhere while it still holds their requests.
-const PATIENCE_UNDER_FAULTS: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT_UNDER_FAULTS: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Keeps an outage from using up a run's requests.
 const PAUSE_AFTER_UNKNOWN: Duration = Duration::from_millis(40);
 
@@ -39,7 +39,7 @@ impl Traffic {
         self.calls.lock()[start..].iter().filter(|call| is_counted(call)).count()
     }
 
-    pub fn fresh_order(&self, operation: Operation) -> Order {
+    pub fn fresh_order(&self, operation: PaymentKind) -> Order {
         Order::aside(operation, self.orders_aside.fetch_add(1, Relaxed))
     }
 }
@@ -48,17 +48,17 @@ pub struct Client<'a> {
     site: &'a Site,
     traffic: &'a Traffic,
     connections: Vec<Option<BufReader<TcpStream>>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl<'a> Client<'a> {
     pub fn new(site: &'a Site, traffic: &'a Traffic) -> Self {
-        Self { site, traffic, connections: site.hosts.iter().map(|_| None).collect(), patience: PATIENCE }
+        Self { site, traffic, connections: site.hosts.iter().map(|_| None).collect(), timeout: TIMEOUT }
     }
 
     /// Sends the run's orders until it is over.
     pub fn work(mut self, seed: u64) {
-        self.patience = PATIENCE_UNDER_FAULTS;
+        self.timeout = TIMEOUT_UNDER_FAULTS;
         while !self.traffic.is_over.load(Relaxed) {
             let number = self.traffic.orders.fetch_add(1, Relaxed);
             let host = generator(!seed, number).random_range(0..self.connections.len());
@@ -85,7 +85,7 @@ impl<'a> Client<'a> {
     fn connect(&self, host: usize) -> Option<BufReader<TcpStream>> {
         let stream =
             self.site.with_host(host, |host| TcpStream::connect(host.url.trim_start_matches("http://")))?.ok()?;
-        stream.set_read_timeout(Some(self.patience)).unwrap();
+        stream.set_read_timeout(Some(self.timeout)).unwrap();
         Some(BufReader::new(stream))
     }
 

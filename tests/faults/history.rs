@@ -1,7 +1,7 @@
 //! What the clients saw, and what was left behind. Times are milliseconds since 1970, as the database counts them.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Operation {
+pub enum PaymentKind {
     Plain,
     /// Has `shared_transaction`.
     Shared,
@@ -11,7 +11,7 @@ pub enum Operation {
 
 pub const BRIEF_RETENTION_MS: i64 = 1000;
 
-impl Operation {
+impl PaymentKind {
     pub const ALL: [Self; 3] = [Self::Plain, Self::Shared, Self::Brief];
 
     pub fn name(self) -> &'static str {
@@ -24,7 +24,7 @@ pub const SCOPES: [&str; 2] = ["alice", "bob"];
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub number: u64,
-    pub operation: Operation,
+    pub operation: PaymentKind,
     /// An index into [`SCOPES`].
     pub scope: usize,
 }

@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rustix::process::Signal;
 
 use super::client::{Client, Traffic};
-use super::history::{Answer, Call, Operation, now_ms};
+use super::history::{Answer, Call, PaymentKind, now_ms};
 use super::proxy::{Moment, Proxy};
 use super::replication::{await_standby, crash, synchronous_standby};
 use super::site::Site;
@@ -199,7 +199,7 @@ impl Nemesis<'_> {
     }
 
     fn retry_through_sweep(&mut self) {
-        let (mut client, order) = (Client::new(self.site, self.traffic), self.traffic.fresh_order(Operation::Brief));
+        let (mut client, order) = (Client::new(self.site, self.traffic), self.traffic.fresh_order(PaymentKind::Brief));
         let mut executions = 0;
         eventually("an expired key runs again", || {
             for host in (0..self.site.hosts.len()).cycle().take(RETRIES_AT_ONCE) {

@@ -25,7 +25,7 @@ pub enum Moment {
 }
 
 #[derive(Default)]
-struct Switchboard {
+struct ProxyState {
     server_port: AtomicU16,
     /// The cuts that are still to be made.
     cuts: Mutex<Vec<Moment>>,
@@ -38,14 +38,14 @@ struct Switchboard {
 }
 
 pub struct Proxy {
-    board: Arc<Switchboard>,
+    state: Arc<ProxyState>,
     listener: Listener,
 }
 
 impl Proxy {
     pub fn to(server_port: u16) -> Self {
-        let board = Arc::new(Switchboard { server_port: server_port.into(), ..Switchboard::default() });
-        Self { board: board.clone(), listener: Listener::start(move |host| board.relay(host)) }
+        let state = Arc::new(ProxyState { server_port: server_port.into(), ..ProxyState::default() });
+        Self { state: state.clone(), listener: Listener::start(move |host| state.relay(host)) }
     }
 
     pub fn url(&self) -> String {
@@ -54,35 +54,35 @@ impl Proxy {
 
     /// For connections from now on.
     pub fn redirect(&self, server_port: u16) {
-        self.board.server_port.store(server_port, SeqCst);
+        self.state.server_port.store(server_port, SeqCst);
     }
 
     pub fn cut_next(&self, attempts: usize, moment: Moment) {
-        *self.board.cuts.lock() = vec![moment; attempts];
+        *self.state.cuts.lock() = vec![moment; attempts];
     }
 
     pub fn has_cut(&self) -> bool {
-        self.board.cuts.lock().is_empty()
+        self.state.cuts.lock().is_empty()
     }
 
     /// Silences half of the connections, or all. What was sent meanwhile arrives late, when its sender may have
     /// given up.
     pub fn partition(&self, is_total: bool, time: Duration) {
-        let _silenced: Vec<_> = self.board.links[..=usize::from(is_total)].iter().map(RwLock::write).collect();
+        let _silenced: Vec<_> = self.state.links[..=usize::from(is_total)].iter().map(RwLock::write).collect();
         std::thread::sleep(time);
     }
 
     /// Notes the next attempt, for [`Proxy::cut_watched`].
     pub fn watch(&self) {
-        self.board.is_watching.store(true, SeqCst);
+        self.state.is_watching.store(true, SeqCst);
     }
 
     pub fn cut_watched(&self) {
-        self.board.watched.lock().take().unwrap().shutdown(Shutdown::Both).unwrap();
+        self.state.watched.lock().take().unwrap().shutdown(Shutdown::Both).unwrap();
     }
 }
 
-impl Switchboard {
+impl ProxyState {
     fn relay(&self, host: TcpStream) -> io::Result<()> {
         let server = TcpStream::connect(("127.0.0.1", self.server_port.load(SeqCst)))?;
         server.set_nodelay(true)?;

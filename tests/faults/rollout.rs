@@ -8,7 +8,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use tempfile::TempDir;
 
 use super::client::Traffic;
-use super::history::Operation;
+use super::history::PaymentKind;
 use super::site::Site;
 use super::workload::{VERSIONS, generator, release};
 use crate::support::{Engine, Host, Printed, eventually};
@@ -31,11 +31,11 @@ impl<'a> Operator<'a> {
     }
 
     pub fn roll_out(&mut self, version: &str) {
-        for operation in Operation::ALL {
+        for operation in PaymentKind::ALL {
             let folder = release(self.engine, operation, version).write(self.project.path());
             self.insist(&["publish", folder.to_str().unwrap()]);
         }
-        for operation in Operation::ALL {
+        for operation in PaymentKind::ALL {
             self.insist(&["activate", operation.name(), version]);
         }
     }
@@ -43,7 +43,7 @@ impl<'a> Operator<'a> {
     /// Takes the later releases back and forth until the traffic ends. The first stays active.
     pub fn waver(&mut self, traffic: &Traffic) {
         while !traffic.is_over.load(Relaxed) {
-            let operation = Operation::ALL[self.random.random_range(0..Operation::ALL.len())];
+            let operation = PaymentKind::ALL[self.random.random_range(0..PaymentKind::ALL.len())];
             let version = VERSIONS[self.random.random_range(1..VERSIONS.len())];
             for change in ["deactivate", "activate"] {
                 self.insist(&[change, operation.name(), version]);

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::checker::check;
 use super::client::{Client, Traffic};
-use super::history::{History, Operation, Order, now_ms};
+use super::history::{History, Order, PaymentKind, now_ms};
 use super::nemesis::{Fault, Nemesis};
 use super::rollout::Operator;
 use super::site::{Profile, Site};
@@ -34,9 +34,9 @@ fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
 }
 
 /// Ends the traffic even if the run panics, since its threads are waited for.
-struct Curfew<'a>(&'a Traffic);
+struct StopTrafficOnDrop<'a>(&'a Traffic);
 
-impl Drop for Curfew<'_> {
+impl Drop for StopTrafficOnDrop<'_> {
     fn drop(&mut self) {
         self.0.is_over.store(true, Relaxed);
     }
@@ -60,7 +60,7 @@ pub fn run(profile: Profile) {
     operator.roll_out(VERSIONS[0]);
     let setting_up = started.elapsed();
     std::thread::scope(|scope| {
-        let _curfew = Curfew(&traffic);
+        let _stop_traffic = StopTrafficOnDrop(&traffic);
         for _ in 0..CLIENTS {
             scope.spawn(|| Client::new(&site, &traffic).work(seed));
         }
@@ -122,7 +122,7 @@ fn settle(site: &Site, traffic: Traffic) -> History {
         let calls = traffic.calls.lock();
         calls.iter().filter(|call| call.answer.is_unknown()).map(|call| (call.order.key, call.order)).collect()
     };
-    let fresh = (0..hosts).map(|_| traffic.fresh_order(Operation::Plain));
+    let fresh = (0..hosts).map(|_| traffic.fresh_order(PaymentKind::Plain));
     let orders: Vec<(usize, Order)> = fresh.chain(unknown.into_values()).enumerate().collect();
     std::thread::scope(|scope| {
         for share in orders.chunks(orders.len().div_ceil(CLIENTS)) {

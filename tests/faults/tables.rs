@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::history::{History, Intent, Key, Operation, Outcome, Payment, Record, SCOPES, now_ms};
+use super::history::{History, Intent, Key, Outcome, Payment, PaymentKind, Record, SCOPES, now_ms};
 use super::workload::payment_in_either_major;
 use crate::support::{Database, Engine, eventually};
 
@@ -26,7 +26,7 @@ fn dwindle(count: impl Fn() -> usize) -> usize {
 fn key(operation: &str, scope: &str, number: &str) -> Key {
     Key {
         number: number.parse().unwrap(),
-        operation: Operation::ALL.into_iter().find(|it| it.name() == operation).unwrap(),
+        operation: PaymentKind::ALL.into_iter().find(|it| it.name() == operation).unwrap(),
         scope: SCOPES.iter().position(|it| *it == scope).unwrap(),
     }
 }

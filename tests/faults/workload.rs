@@ -4,7 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::history::{BRIEF_RETENTION_MS, Intent, Key, Operation, Order, SCOPES};
+use super::history::{BRIEF_RETENTION_MS, Intent, Key, Order, PaymentKind, SCOPES};
 use crate::support::Engine;
 use crate::support::project::{Spec, object};
 
@@ -29,7 +29,7 @@ pub fn id_field(major: u8) -> &'static str {
 }
 
 /// Ids are random, since a counter could give a lost payment's id to the next one.
-fn effect(engine: Engine, operation: Operation, version: &str) -> String {
+fn effect(engine: Engine, operation: PaymentKind, version: &str) -> String {
     let (amount, major) = if version == "2.0.0" { ("total", 2) } else { ("amount", 1) };
     let (name, field) = (operation.name(), id_field(major));
     let announce = format!("insert into canonhost_outbox (topic, payload) select '{TOPIC}', {{object}}('{field}', id)");
@@ -49,7 +49,7 @@ fn effect(engine: Engine, operation: Operation, version: &str) -> String {
     }
 }
 
-pub fn release(engine: Engine, operation: Operation, version: &str) -> Spec {
+pub fn release(engine: Engine, operation: PaymentKind, version: &str) -> Spec {
     let (amount, gift) = (json!({ "type": "integer", "minimum": 0 }), json!({ "type": "boolean", "default": false }));
     let (schema, step) = match version {
         "1.0.0" => (object(&["amount"], json!({ "amount": amount })), None),
@@ -64,9 +64,9 @@ pub fn release(engine: Engine, operation: Operation, version: &str) -> Spec {
     };
     let spec = Spec::new(version, &schema).operation(operation.name()).effect(&effect(engine, operation, version));
     let mut spec = match operation {
-        Operation::Plain => spec.tables(REJECTION),
-        Operation::Shared => spec.tables("shared_transaction = true").tables(REJECTION),
-        Operation::Brief => spec.keys(&format!("retention = \"{BRIEF_RETENTION_MS}ms\"")),
+        PaymentKind::Plain => spec.tables(REJECTION),
+        PaymentKind::Shared => spec.tables("shared_transaction = true").tables(REJECTION),
+        PaymentKind::Brief => spec.keys(&format!("retention = \"{BRIEF_RETENTION_MS}ms\"")),
     };
     if let Some((from, entries)) = step {
         spec = spec.mapped(from, entries);
@@ -103,7 +103,7 @@ impl Order {
     }
 
     fn first(seed: u64, group: u64) -> Self {
-        use Operation::{Brief, Plain, Shared};
+        use PaymentKind::{Brief, Plain, Shared};
         let mut random = generator(seed, group * 2 + 1);
         // Two groups have each number, mostly in different scopes or operations.
         let operation = [Plain, Plain, Plain, Shared, Shared, Shared, Shared, Brief][random.random_range(0..8)];
@@ -116,7 +116,7 @@ impl Order {
     }
 
     /// An order that every state of the rollout accepts, under a key that [`Order::nth`] never uses.
-    pub fn aside(operation: Operation, number: u64) -> Self {
+    pub fn aside(operation: PaymentKind, number: u64) -> Self {
         let key = Key { number: u64::MAX - number, operation, scope: 0 };
         Self { key, intent: Intent { amount: 1, gift: false }, major: 1, spelling: 0 }
     }

@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { api, button, column, link, marked, menuItem, notice, open, panel, scene, task, title } from "../browser.mjs";
 import { pressByKeyboard, typeByKeyboard } from "../browser.mjs";
 
-async function openDoubt(page, name) {
+async function openResolvePage(page, name) {
   await pressByKeyboard(page, menuItem(page, "Reconciliation"));
   await pressByKeyboard(page, link(page, marked(name)));
   await title(page, "Resolve");
@@ -34,7 +34,7 @@ task("a plugin is uploaded, and a refusal is shown", async (page) => {
 });
 
 task("an imported record is pinned to a release", async (page) => {
-  await openDoubt(page, "pinned");
+  await openResolvePage(page, "pinned");
   await panel(page, "Name its release").getByRole("combobox").selectOption("1.0.0");
   await button(page, "Pin to this release").click();
   await isResolved(page, "pinned");
@@ -44,8 +44,8 @@ for (const [name, word] of [
   ["same", "It is the same"],
   ["different", "It is different"],
 ]) {
-  task(`a request is vouched for as ${name} by keyboard`, async (page) => {
-    await openDoubt(page, name);
+  task(`a request is declared ${name} by keyboard`, async (page) => {
+    await openResolvePage(page, name);
     await typeByKeyboard(page, page.getByLabel("Request body"), scene.body);
     await typeByKeyboard(page, page.getByLabel("Major version"), "1");
     // This must not choose either answer.
@@ -56,7 +56,7 @@ for (const [name, word] of [
 }
 
 task("an ambiguous call is given its outcome", async (page) => {
-  await openDoubt(page, "took-effect");
+  await openResolvePage(page, "took-effect");
   await page.getByLabel("Status").fill("201");
   await page.getByLabel("Response body").fill("{");
   await button(page, "Record this outcome").click();
@@ -68,14 +68,14 @@ task("an ambiguous call is given its outcome", async (page) => {
 });
 
 task("a key is freed by keyboard, after a confirmation", async (page) => {
-  await openDoubt(page, "never-executed");
+  await openResolvePage(page, "never-executed");
   await pressByKeyboard(page, button(page, "Free the key…"));
   await pressByKeyboard(page, button(page.getByRole("dialog"), "Let it execute again"));
   await isResolved(page, "never-executed");
 });
 
 task("Enter and Escape both decline to free a key", async (page) => {
-  await openDoubt(page, "cancelled");
+  await openResolvePage(page, "cancelled");
   for (const key of ["Enter", "Escape"]) {
     await pressByKeyboard(page, button(page, "Free the key…"));
     await page.getByRole("dialog").getByText(marked("cancelled")).waitFor();

@@ -5,7 +5,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 
 use super::history::{
-    Answer, BRIEF_RETENTION_MS, Call, History, Intent, Key, Operation, Outcome, Payment, Record, Webhook,
+    Answer, BRIEF_RETENTION_MS, Call, History, Intent, Key, Outcome, Payment, PaymentKind, Record, Webhook,
 };
 
 /// The database rounds its clock, and the clients truncate theirs.
@@ -84,7 +84,7 @@ pub fn check(history: &History) -> Vec<Violation> {
 impl Story<'_> {
     fn broken_by_tables(&self, key: Key, read_ms: i64) -> Vec<Rule> {
         let has_expired = |payment: &Payment, at_ms: i64| {
-            key.operation == Operation::Brief && at_ms + ROUNDING_MS >= payment.at_ms + BRIEF_RETENTION_MS
+            key.operation == PaymentKind::Brief && at_ms + ROUNDING_MS >= payment.at_ms + BRIEF_RETENTION_MS
         };
         let is_repeated = self.payments.windows(2).any(|pair| !has_expired(pair[0], pair[1].at_ms));
         let is_together = match (self.payments.last(), self.record) {
@@ -162,7 +162,7 @@ impl Story<'_> {
         let is_denied = |cause: &&Call| {
             self.calls.iter().any(|call| {
                 let is_later = call.began_ms > settlement.from_ms + ROUNDING_MS;
-                let may_be_swept = call.order.key.operation == Operation::Brief
+                let may_be_swept = call.order.key.operation == PaymentKind::Brief
                     && call.ended_ms + ROUNDING_MS >= settlement.from_ms + BRIEF_RETENTION_MS;
                 call.answer == Answer::Refused && call.order == cause.order && is_later && !may_be_swept
             })

@@ -12,7 +12,7 @@ fn succeeded(outcome: Outcome, is_replay: bool) -> Answer {
 
 impl History {
     /// One key, executed at 100 ms as payment 1 and replayed at 200 ms.
-    fn good(operation: Operation) -> Self {
+    fn good(operation: PaymentKind) -> Self {
         let order = Order { key: Key { number: 0, operation, scope: 0 }, intent: INTENT, major: 1, spelling: 0 };
         let first = Call { order, host: 0, began_ms: 90, ended_ms: 110, answer: succeeded(Outcome::Paid(1), false) };
         let history = Self { hosts: 1, calls: vec![first], read_ms: 500, ..Self::default() };
@@ -49,11 +49,11 @@ impl History {
 }
 
 fn plain() -> History {
-    History::good(Operation::Plain)
+    History::good(PaymentKind::Plain)
 }
 
 fn brief() -> History {
-    History::good(Operation::Brief)
+    History::good(PaymentKind::Brief)
 }
 
 fn declined() -> History {
