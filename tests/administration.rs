@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 
 use crate::requests::{TEN, first, payment};
 use crate::support::project::Spec;
-use crate::support::{Host, Printed, World, canonhost, repository};
+use crate::support::{Host, Printed, World, canonhost, eventually, repository};
 
 crate::on_both_engines!(
     listing_pages_through_every_record_once,
     a_redacted_record_never_executes_or_replays,
-    hash_keys_rotate
+    hash_keys_rotate,
+    a_reconciliation_for_a_missing_hash_key_clears_once_every_host_has_the_key,
 );
 
 #[test]
@@ -169,6 +170,36 @@ fn hash_keys_rotate(mut world: World) {
     world.restart(&[("CANONHOST_HASH_KEYS", &new)]);
     world.pay(TEN).key("old").gets("needs-reconciliation");
     assert_eq!(world.host.cli("record show --scope alice pay old --json").json()["hash_key"], "old");
+}
+
+fn a_reconciliation_for_a_missing_hash_key_clears_once_every_host_has_the_key(mut world: World) {
+    let (keys, sweep_often) = (format!("old:{}", "o".repeat(32)), ("CANONHOST_SWEEP_INTERVAL", "20ms"));
+    world.restart(&[("CANONHOST_HASH_KEYS", &keys), sweep_often]);
+    let lacking = Host::start_with(&world.database, &[sweep_often]);
+    world.release(first());
+    world.release(first().operation("brief").keys("retention = \"1s\""));
+    let unknown = json!({ "scope": "alice", "operation": "pay", "key": "imported", "status": 200, "body": null });
+    world.host.cli_with("record import", &[&world.file("rows", unknown.to_string())]).success();
+    world.pay(TEN).key("imported").gets("needs-reconciliation");
+    world.pay(TEN).gets("executed");
+    world.pay(TEN).via(&lacking).gets("needs-reconciliation");
+    let waiting = || {
+        let entries = world.host.cli("record reconciliations --json").json();
+        BTreeSet::from_iter(
+            entries.as_array().unwrap().iter().map(|it| it["record"]["key"].as_str().unwrap().to_owned()),
+        )
+    };
+
+    // The end of a brief record shows that sweeps have run meanwhile.
+    world.pay(TEN).target("/brief").gets("executed");
+    let brief_records = || world.database.count("canonhost.records where operation = 'brief'");
+    eventually("the brief record is swept", || (brief_records() == 0).then_some(()));
+    assert_eq!(Vec::from_iter(waiting()), ["imported", "k"]);
+
+    lacking.signal(rustix::process::Signal::TERM);
+    let left = eventually("an entry clears", || Some(waiting()).filter(|keys| keys.len() < 2));
+    assert_eq!(Vec::from_iter(left), ["imported"]);
+    world.pay(TEN).gets("replayed");
 }
 
 #[test]

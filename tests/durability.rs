@@ -18,11 +18,16 @@ fn components() -> impl Iterator<Item = (String, String)> {
     files.map(|file| (format!("<{}>", file.file_name().unwrap().display()), hex::encode(std::fs::read(file).unwrap())))
 }
 
+/// Fills an empty database from a folder of `tests/ledgers`.
+pub fn restore(ledger: &Path, database: &Database) {
+    let dump = std::fs::read_to_string(ledger.join(database.either("sqlite.sql", "postgres.sql"))).unwrap();
+    database.script(&components().fold(dump, |dump, (marker, bytes)| dump.replace(&marker, &bytes)));
+}
+
 fn replay(ledger: &Path, engine: Engine) {
     let Some(database) = Database::new(engine) else { return };
+    restore(ledger, &database);
     let read = |name: &str| std::fs::read_to_string(ledger.join(name)).unwrap();
-    let dump = read(database.either("sqlite.sql", "postgres.sql"));
-    database.script(&components().fold(dump, |dump, (marker, bytes)| dump.replace(&marker, &bytes)));
     let host = Host::start(&database);
     let exchanges: Value = serde_json::from_str(&read(database.either("sqlite.json", "postgres.json"))).unwrap();
     let orders = database.count("orders");

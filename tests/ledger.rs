@@ -151,6 +151,8 @@ fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
         assert_eq!(world.pay(TEN).gets("in-progress").header("retry-after"), Some("1"));
         // Even a refusal waits, or its client would resubmit under a new key.
         world.pay("{}").gets("in-progress");
+        world.pay(TEN).header("content-encoding", "gzip").gets("in-progress");
+        assert_eq!(world.pay(TEN).send_broken_off().verdict(), "in-progress");
         if world.database.engine == Engine::Postgres {
             eventually("the attempt holds its key", || (world.database.count(OWN_LOCKS) == 1).then_some(()));
             let conflicting = world.pay(r#"{"amount":99}"#).via(&long_waiting);
@@ -274,7 +276,7 @@ fn an_effect_whose_function_the_database_has_lost_is_installed_again() {
     let Some(world) = World::new(Engine::Postgres) else { return };
     world.release(first());
     world.pay(TEN).key("before").gets("executed");
-    let functions = "select string_agg(oid::regproc::text, ', ') from pg_proc where proname like 'attempt%'";
+    let functions = "select string_agg(oid::regproc::text, ', ') from pg_proc where prosrc like '%into calls%'";
     world.database.script(&format!("drop function {}", world.database.value(functions)));
     world.pay(TEN).gets("executed");
     assert_eq!(world.calls(), 2);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::requests::{TEN, first};
 use crate::support::project::{Spec, object};
-use crate::support::{Host, World, canonhost};
+use crate::support::{Host, Reply, World, canonhost};
 
 fn capped_world() -> World {
     let (mut world, binary) = (World::on_sqlite(), canonhost());
@@ -40,6 +40,9 @@ fn status_of(stream: TcpStream) -> String {
 fn slow_and_huge_bodies_are_refused() {
     let world = capped_world();
     world.release(first());
+    let recorded = world.pay(TEN).key("recorded");
+    recorded.gets("executed");
+    let stalled_retry = recorded.send_unfinished();
     let stalled: Vec<_> = (0..50).map(|_| begin(&world, "Content-Length: 100", b"{")).collect();
     assert_eq!(status_of(begin(&world, "Content-Length: 9000000000", b"{")), "413");
     assert_eq!(status_of(begin(&world, "Content-Length: 2000000", b"{")), "413");
@@ -48,7 +51,11 @@ fn slow_and_huge_bodies_are_refused() {
     assert_eq!(status_of(begin(&world, "Content-Encoding: gzip\r\nContent-Length: 2", b"{}")), "415");
     world.pay(TEN).gets("executed");
     assert!(stalled.into_iter().map(status_of).all(|status| status == "400"));
-    assert_eq!(world.calls(), 1);
+    // A 400 would tell this client that nothing has happened.
+    let answer = Reply::read(stalled_retry);
+    assert_eq!(answer.verdict(), "unavailable");
+    assert!(answer.text().contains("earlier request"), "{}", answer.text());
+    assert_eq!(world.calls(), 2);
 }
 
 #[test]

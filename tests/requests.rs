@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::project::{LOG_CALL, Spec, object};
-use crate::support::{Request, World};
+use crate::support::{Reply, Request, World};
 
 crate::on_both_engines!(
     a_retry_gets_the_original_outcome_after_a_crash,
@@ -14,6 +14,7 @@ crate::on_both_engines!(
     a_replay_keeps_its_headers_but_no_cookie,
     the_same_bytes_replay_under_stricter_limits,
     a_revoked_token_gets_no_replay,
+    a_body_that_cannot_be_read_is_refused_only_if_its_key_is_new,
 );
 
 pub fn payment() -> Value {
@@ -129,6 +130,36 @@ fn a_revoked_token_gets_no_replay(world: World) {
     world.host.cli_with("token revoke", &[&world.token]).success();
     world.pay(TEN).via(&other).gets("unauthenticated");
     assert!(world.host.cli("token list --json").json()[0]["revoked_at_ms"].is_number());
+}
+
+fn a_body_that_cannot_be_read_is_refused_only_if_its_key_is_new(world: World) {
+    world.release(first());
+    let (request, compressed) = (world.pay(TEN), world.pay(TEN).header("content-encoding", "gzip"));
+    let refusals = [request.send_broken_off(), compressed.send()];
+    assert_eq!(refusals.each_ref().map(|reply| reply.status), [400, 415]);
+    assert!(refusals.iter().all(|reply| !reply.text().contains("earlier request")));
+
+    request.gets("executed");
+    let answers = [request.send_broken_off(), compressed.send()];
+    assert_eq!(answers.each_ref().map(Reply::verdict), ["unavailable", "media-type-unsupported"]);
+    for reply in answers {
+        assert!(reply.text().contains("earlier request"), "{}", reply.text());
+    }
+    request.gets("replayed");
+}
+
+#[test]
+fn only_ascii_white_space_is_trimmed_from_a_header() {
+    let world = World::on_sqlite();
+    world.release(first());
+    world.pay(TEN).gets("executed");
+    let delegated = world.pay(TEN).token(world.host.cli("token create --delegate").success().trim());
+    delegated.header("canonhost-scope", " alice\t ").gets("replayed");
+    for scope in ["alice\u{a0}", "\u{a0}alice", "alice\u{2003}", "alice\u{85}"] {
+        assert_eq!(delegated.header("canonhost-scope", scope).gets("unauthenticated").status, 401);
+    }
+    world.pay(TEN).token(&format!("{}\u{a0}", world.token)).gets("unauthenticated");
+    world.pay(TEN).header("schema-version", "1\u{a0}").gets("version-unknown");
 }
 
 #[test]

@@ -110,7 +110,9 @@ fn a_paused_host_neither_refuses_wrongly_nor_runs_an_inactive_release(world: Wor
 #[test]
 fn activation_waits_for_every_live_host() {
     let world = World::on_sqlite();
-    world.database.script("insert into canonhost_hosts values ('behind', 0, 9000000000000)");
+    world
+        .database
+        .script("insert into canonhost_hosts (id, generation, seen_at_ms) values ('behind', 0, 9000000000000)");
     world.publish(old()).success();
     let mut activation = world
         .host

@@ -4,7 +4,7 @@ mod examples;
 pub mod install;
 mod nginx;
 pub mod session;
-mod tickets;
+pub mod tickets;
 
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};

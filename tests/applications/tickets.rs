@@ -4,29 +4,32 @@ use serde_json::json;
 
 use super::session::{ApplicationRole, await_blocked};
 use crate::support::project::{Spec, object};
-use crate::support::{Database, Engine, Request, World, eventually};
+use crate::support::{Database, Engine, Host, Reply, Request, World, eventually};
 
 const PAYMENT: &str = r#"{"amount":5}"#;
 
+pub fn ticketed(version: &str) -> Spec {
+    let schema = object(&["amount"], json!({ "amount": { "type": "number" }, "ip": { "type": "string" } }));
+    Spec::new(version, &schema).without_sql().tables("[effect]\napplication = true\n[volatile]\nip = \"/body/ip\"")
+}
+
 fn setting() -> Option<(World, ApplicationRole)> {
     let world = World::new(Engine::Postgres)?;
-    let schema = object(&["amount"], json!({ "amount": { "type": "number" }, "ip": { "type": "string" } }));
-    let tables = "[effect]\napplication = true\n[volatile]\nip = \"/body/ip\"";
-    world.release(Spec::new("1.0.0", &schema).without_sql().tables(tables));
+    world.release(ticketed("1.0.0"));
     let role = ApplicationRole::new(&world.database, "calls");
     Some((world, role))
 }
 
 #[track_caller]
-fn ticket_for(request: &Request) -> String {
+pub fn ticket_for(request: &Request) -> String {
     request.gets("ticket").header("canonhost-ticket").unwrap().to_owned()
 }
 
-fn claim(ticket: &str) -> String {
+pub fn claim(ticket: &str) -> String {
     format!("begin; select canonhost.claim('{ticket}')")
 }
 
-fn mutate_and_complete(ticket: &str) -> String {
+pub fn mutate_and_complete(ticket: &str) -> String {
     format!(
         r#"insert into calls (key) values ('k');
            select canonhost.complete('{ticket}', 201, '{{"id":1}}', '{{"Location":"/1","Set-Cookie":"a=b"}}')"#
@@ -95,6 +98,60 @@ fn ticket_does_not_outlive_its_activation() {
     world.host.cli("release activate pay 1.0.0").success();
     session.fails(&claim(&ticket), "CH003");
     assert_eq!(session.run(&claim(&ticket_for(&world.pay(PAYMENT)))), "t");
+}
+
+#[test]
+fn ticket_does_not_outlive_the_release_that_read_its_request() {
+    let Some((world, role)) = setting() else { return };
+    world.release(ticketed("2.0.0").mapped("1.0.0", ""));
+    let offer = world.pay(PAYMENT).major(1).gets("ticket");
+    assert_eq!(offer.json()["release"], "2.0.0");
+    let in_major_two = ticket_for(&world.pay(PAYMENT).key("other").major(2));
+    world.host.cli("release retire pay 1").success();
+
+    let mut session = role.session();
+    session.fails(&claim(offer.header("canonhost-ticket").unwrap()), "CH003");
+    world.pay(PAYMENT).major(1).gets("version-retired");
+    assert_eq!(session.run(&claim(&in_major_two)), "t");
+}
+
+/// A client that is refused resubmits under a new key, so the old key must not execute any more.
+#[test]
+fn refusal_by_any_host_ends_the_tickets_issued_before_it() {
+    let Some((world, role)) = setting() else { return };
+    let other = Host::start_with(&world.database, &[("CANONHOST_MAX_BODY_BYTES", "100")]);
+    let (mut session, unrelated) = (role.session(), ticket_for(&world.pay(PAYMENT).key("unrelated")));
+    type Sending = fn(Request) -> Reply;
+    let refusals: [(u16, Sending); 4] = [
+        (400, |request| request.body("{}").send()),
+        (400, |request| request.send_broken_off()),
+        (413, |request| request.body(" ".repeat(200)).send()),
+        (415, |request| request.header("content-encoding", "gzip").send()),
+    ];
+    for (index, (status, send)) in refusals.into_iter().enumerate() {
+        let request = world.pay(PAYMENT).key(&index.to_string());
+        let earlier = ticket_for(&request);
+        assert_eq!(send(request.via(&other)).status, status);
+        session.fails(&claim(&earlier), "CH003");
+
+        let later = ticket_for(&request);
+        session.fails(&claim(&earlier), "CH003");
+        assert_eq!(session.run(&claim(&later)), "t");
+        session.run(&format!("{}; commit", mutate_and_complete(&later)));
+        request.gets("replayed");
+    }
+    assert_eq!(session.run(&claim(&unrelated)), "t");
+}
+
+#[test]
+fn ticket_is_signed_with_hmac_sha_256() {
+    let Some((world, _role)) = setting() else { return };
+    let ticket = ticket_for(&world.pay(PAYMENT));
+    let (payload, signature) = ticket.split_once('.').unwrap();
+    let secret = world.database.value("select encode(ticket_secret, 'hex') from canonhost.catalogue");
+    let [secret, payload] = [&secret, payload].map(|text| hex::decode(text).unwrap());
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &secret);
+    assert_eq!(hex::encode(ring::hmac::sign(&key, &payload)), signature);
 }
 
 #[test]

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+/// Gets 500 even after the recovery.
+pub const FAILING_BODY: &str = r#"{"amount":500}"#;
+
 /// The path of each request since the recovery.
 type Accepted = Arc<Mutex<Option<Vec<String>>>>;
 
@@ -37,8 +40,10 @@ fn answer(mut stream: &TcpStream, accepted: &Accepted) {
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { return };
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    _ = reader.read_exact(&mut vec![0; length.unwrap_or(0)]);
-    let is_accepted = accepted.lock().as_mut().map(|paths| paths.push(path.into())).is_some();
+    let mut body = vec![0; length.unwrap_or(0)];
+    _ = reader.read_exact(&mut body);
+    let is_accepted =
+        body != FAILING_BODY.as_bytes() && accepted.lock().as_mut().map(|paths| paths.push(path.into())).is_some();
     let status = if is_accepted { "200 OK" } else { "500 Internal Server Error" };
     _ = write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
 }

@@ -50,6 +50,7 @@ fn an_operator_does_every_task_in_a_browser() {
     assert_eq!((stated.status, stated.header("location")), (201, Some("/charges/1")));
     assert_eq!(stated.text(), r#"{"id":9007199254740993}"#);
     scene.charge("cancelled").gets("needs-reconciliation");
+    assert_eq!(scene.charge("tried-twice").body(downstream::FAILING_BODY).gets("replayed").status, 202);
     assert_eq!(scene.downstream.accepted("/charge"), 0);
     scene.charge("never-executed").gets("executed");
     assert_eq!(scene.downstream.accepted("/charge"), 1);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::downstream::Downstream;
+use super::downstream::{Downstream, FAILING_BODY};
 use crate::support::project::{Spec, object};
 use crate::support::{Request, World, eventually, repository};
 
@@ -46,6 +46,7 @@ impl Scene {
             "publicUrl": host.url,
             "markup": MARKUP,
             "body": BODY,
+            "failingBody": FAILING_BODY,
             "pluginName": PLUGIN_NAME,
             "pluginFile": self.world.file("marked-up.wasm", marked_up_plugin()),
             "tokens": {

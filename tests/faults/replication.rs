@@ -2,15 +2,19 @@
 
 use super::proxy::Proxy;
 use crate::support::cluster::Cluster;
-use crate::support::project::{Spec, calls_table, object};
-use crate::support::{Database, Engine, Host, Printed, World, canonhost, eventually, skip};
+use crate::support::project::{Spec, object};
+use crate::support::{Database, Printed, Request, World, canonhost, eventually};
 
-/// A crash of the server alone loses nothing that it has written, so `fsync` plays no part.
-const SETTINGS: [&str; 4] = ["fsync = off", "max_connections = 200", "max_wal_size = 128MB", "wal_keep_size = 64MB"];
+const SETTINGS: [&str; 3] = ["max_connections = 200", "max_wal_size = 128MB", "wal_keep_size = 64MB"];
 
-/// `None` if the test has been reported as skipped.
+/// The backends whose first attempt has committed locally, and waits for the standby. It follows `from`.
+pub const ATTEMPTS_AWAITING_STANDBY: &str =
+    "pg_stat_activity where wait_event = 'SyncRep' and pid in (select pid from pg_locks where locktype = 'advisory')";
+
+/// A crash of the server alone loses nothing that it has written, so it needs no `fsync`. `None` if the test has been
+/// reported as skipped.
 pub fn primary(settings: &[&str]) -> Option<Cluster> {
-    Cluster::start(&[&SETTINGS, settings].concat()).or_else(|| skip("install PostgreSQL's server programs"))
+    Cluster::private(&[&SETTINGS, settings].concat())
 }
 
 /// Stops the server without a checkpoint, and without writing what is still in its buffers.
@@ -40,10 +44,7 @@ pub fn await_standby(primary: &Cluster) {
 
 /// One host, with `POST /pay` active.
 pub fn world_at(url: &str, environment: &[(&str, &str)]) -> World {
-    let database = Database::at(url);
-    database.script(calls_table(Engine::Postgres));
-    let host = Host::start_with(&database, environment);
-    let world = World { token: host.token("alice"), host, database, project: tempfile::TempDir::new().unwrap() };
+    let world = World::on(Database::at(url), environment);
     world.release(Spec::new("1.0.0", &object(&[], serde_json::json!({ "amount": { "type": "integer" } }))));
     world
 }
@@ -87,4 +88,63 @@ fn the_effect_timeout_does_not_cut_the_wait_for_a_standby_short() {
     standby.resume();
     await_standby(&primary);
     world.pay("{}").gets("replayed");
+}
+
+/// Sends a first attempt that must end as `unavailable`, and runs `meanwhile` once its commit waits for the standby.
+fn interrupt_wait_for_standby(world: &World, request: &Request, meanwhile: impl FnOnce()) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| request.gets("unavailable"));
+        eventually("the commit waits", || (world.database.count(ATTEMPTS_AWAITING_STANDBY) == 1).then_some(()));
+        meanwhile();
+    });
+}
+
+#[track_caller]
+fn first_verdict_once_available(request: &Request) -> String {
+    eventually("the host answers", || Some(request.send().verdict()).filter(|verdict| verdict != "unavailable"))
+}
+
+/// A primary that restarts shows every commit in its own log, though a promotion would lose those that no standby has.
+#[test]
+fn a_record_that_no_standby_has_gives_no_answer_after_the_primary_restarts() {
+    let Some(primary) = primary(&[]) else { return };
+    let standby = synchronous_standby(&primary);
+    let world = world_at(&primary.url(), &[]);
+    let [replicated, unreplicated] = ["replicated", "unreplicated"].map(|key| world.pay("{}").key(key));
+    replicated.gets("executed");
+    replicated.gets("replayed");
+
+    crash(&standby);
+    interrupt_wait_for_standby(&world, &unreplicated, || {
+        replicated.gets("replayed");
+        crash(&primary);
+    });
+    primary.resume();
+    assert_eq!(world.database.count("canonhost.records"), 2);
+    assert_eq!(first_verdict_once_available(&replicated), "replayed");
+    std::thread::scope(|scope| {
+        scope.spawn(|| unreplicated.body(r#"{"amount":6}"#).gets("unavailable"));
+        unreplicated.gets("unavailable");
+    });
+
+    standby.resume();
+    assert_eq!(first_verdict_once_available(&unreplicated), "replayed");
+    assert_eq!(world.calls(), 2);
+}
+
+#[test]
+fn a_commit_whose_wait_for_the_standby_is_cancelled_is_no_success() {
+    let Some(primary) = primary(&[]) else { return };
+    let standby = synchronous_standby(&primary);
+    let world = world_at(&primary.url(), &[]);
+    let request = world.pay("{}");
+    request.key("first").gets("executed");
+
+    crash(&standby);
+    interrupt_wait_for_standby(&world, &request, || {
+        world.database.script(&format!("select pg_cancel_backend(pid) from {ATTEMPTS_AWAITING_STANDBY}"));
+    });
+    standby.resume();
+    assert_eq!(first_verdict_once_available(&request), "replayed");
+    assert_eq!(world.calls(), 2);
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::server::{Act, CREATED, Server};
 use super::{DEDUPLICATES, PAYMENT, calling, front, openssl, retry_until_created, schema};
 use crate::support::project::{Spec, object};
-use crate::support::{Host, World};
+use crate::support::{Host, Request, World};
 
 const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
@@ -45,8 +45,8 @@ fn provider_gets_the_canonical_request_and_only_the_declared_headers() {
 #[test]
 fn secret_is_never_stored_and_a_missing_one_stops_the_call() {
     let (mut world, provider) = (World::on_sqlite(), Server::start());
-    let spec =
-        calling(Spec::new("1.0.0", &schema()), &provider.url, "secret_headers = { X-Api-Key = \"PAYMENTS_SECRET\" }");
+    let options = format!("{DEDUPLICATES}\nsecret_headers = {{ X-Api-Key = \"PAYMENTS_SECRET\" }}");
+    let spec = calling(Spec::new("1.0.0", &schema()), &provider.url, &options);
     world.publish(spec.clone()).refusal(&["PAYMENTS_SECRET"]);
     let with_secret = Host::start_with(&world.database, &[("PAYMENTS_SECRET", "made-for-this-test")]);
     let without_secret = std::mem::replace(&mut world.host, with_secret);
@@ -55,7 +55,7 @@ fn secret_is_never_stored_and_a_missing_one_stops_the_call() {
     assert!(without_secret.log().contains("PAYMENTS_SECRET"));
     assert_eq!((provider.calls().len(), world.database.count("canonhost.records")), (0, 0));
 
-    provider.script([Act::with_header(429, "retry-after: 3600")]);
+    provider.script([Act::status(500)]);
     world.pay(PAYMENT).gets("unavailable");
     assert_eq!(provider.calls()[0].header("x-api-key"), Some("made-for-this-test"));
     let written = world.database.value("select call from canonhost.calls") + &world.host.log();
@@ -66,16 +66,18 @@ fn secret_is_never_stored_and_a_missing_one_stops_the_call() {
 fn pending_call_keeps_its_url_body_and_key_across_an_upgrade() {
     let (world, old, new) = (World::on_sqlite(), Server::start(), Server::start());
     front(&world, &old, DEDUPLICATES);
-    old.script([Act::with_header(429, "retry-after: 3600"), Act::created(), Act::LoseReply]);
+    old.script([Act::LoseReply]);
     world.pay(PAYMENT).gets("unavailable");
 
     let renamed = Spec::new("2.0.0", &object(&["total"], json!({ "total": { "type": "number" } })));
     world.release(calling(renamed, &new.url, "").mapped("1.0.0", r#"{ moved = "/body/amount", to = "/body/total" }"#));
     let upgraded = world.pay(r#"{"total":5}"#).major(2);
+    upgraded.gets("unavailable");
+    old.script([Act::created()]);
     retry_until_created(&upgraded);
     let calls = old.calls();
-    assert_eq!((calls.len(), new.calls().len()), (2, 0));
-    assert_eq!((&calls[1].headers, calls[1].body.as_str()), (&calls[0].headers, PAYMENT));
+    assert!(calls.len() >= 3 && new.calls().is_empty());
+    assert!(calls.iter().all(|call| call.headers == calls[0].headers && call.body == PAYMENT), "{calls:?}");
 
     world.database.try_query("delete from canonhost.records").unwrap();
     upgraded.gets("executed");
@@ -126,16 +128,43 @@ fn redirect_is_the_outcome_and_is_not_followed() {
 }
 
 #[test]
-fn form_reaches_the_provider_as_a_form() {
-    const FORM: &str = "application/x-www-form-urlencoded";
+fn provider_gets_its_key_in_the_header_that_the_release_names() {
     let (world, provider) = (World::on_sqlite(), Server::start());
-    let items = json!({ "type": "array", "items": object(&["sku"], json!({ "sku": { "type": "string" } })) });
-    let schema = object(&["amount"], json!({ "amount": { "type": "integer" }, "items": items }));
-    world.release(calling(Spec::new("1.0.0", &schema).canonicalizer("form@1.0.0"), &provider.url, ""));
-    world.pay("items[0][sku]=a%26b+c&amount=5").header("content-type", FORM).gets("executed");
-    let call = provider.take_calls().remove(0);
-    assert_eq!(call.header("content-type"), Some(FORM));
-    assert_eq!(call.body, "amount=5&items%5B0%5D%5Bsku%5D=a%26b+c");
+    front(&world, &provider, "");
+    world.pay(PAYMENT).gets("executed");
+    world.database.try_query("delete from canonhost.records").unwrap();
+    front(&world, &provider, "key_header = \"PayPal-Request-Id\"");
+    world.pay(PAYMENT).gets("executed");
+
+    let [by_default, named] = &provider.calls()[..] else { panic!("{:?}", provider.calls()) };
+    let key = by_default.header("idempotency-key").unwrap();
+    assert_eq!((named.header("paypal-request-id"), named.header("idempotency-key")), (Some(key), None));
+}
+
+#[test]
+fn calls_in_flight_are_bounded_and_one_scope_cannot_take_them_all() {
+    let (mut world, provider) = (World::on_sqlite(), Server::start());
+    world.restart(&[("CANONHOST_MAX_CALLS", "4"), ("CANONHOST_DUPLICATE_WAIT", "200ms")]);
+    front(&world, &provider, "");
+    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|scope| world.pay(PAYMENT).token(&world.host.token(scope)));
+    let start_hanging_call = |request: Request| {
+        let earlier_calls = provider.calls().len();
+        provider.script([Act::Hang, Act::created()]);
+        let client = std::thread::spawn(move || request.gets("executed"));
+        provider.await_calls(earlier_calls + 1);
+        client
+    };
+
+    let mut clients = Vec::from(["a", "b", "c"].map(|key| start_hanging_call(alice.key(key))));
+    alice.gets("unavailable");
+    clients.push(start_hanging_call(bob));
+    carol.gets("unavailable");
+    assert_eq!((provider.calls().len(), world.database.count("canonhost.records")), (4, 4));
+
+    provider.release();
+    clients.into_iter().for_each(|client| _ = client.join().unwrap());
+    alice.gets("executed");
+    carol.gets("executed");
 }
 
 #[test]

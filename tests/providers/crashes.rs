@@ -2,14 +2,13 @@
 
 use rustix::process::Signal;
 
-use super::server::{Act, CREATED, Server};
+use super::server::{Act, Server};
 use super::{DEDUPLICATES, PAYMENT, calling, front, retry_until_created, schema};
 use crate::on_both_engines;
 use crate::support::project::Spec;
 use crate::support::{World, eventually};
 
 on_both_engines!(
-    call_that_a_dead_host_had_yet_to_make_is_made_once,
     call_that_a_host_died_before_sending_waits_for_an_operator,
     call_that_a_host_died_in_is_never_repeated,
     call_that_a_host_died_in_is_repeated_while_the_provider_remembers_it,
@@ -33,18 +32,6 @@ fn end_leases(world: &World) {
 
 fn await_no_calls(world: &World) {
     eventually("no call is pending", || (world.database.count("canonhost.calls") == 0).then_some(()));
-}
-
-fn call_that_a_dead_host_had_yet_to_make_is_made_once(mut world: World) {
-    let provider = Server::start();
-    front(&world, &provider, "");
-    provider.script([Act::with_header(429, "retry-after: 3600"), Act::created()]);
-    world.pay(PAYMENT).gets("unavailable");
-    world.restart(&[]);
-    assert_eq!(world.pay(PAYMENT).gets("executed").text(), CREATED);
-    world.restart(&[]);
-    assert_eq!(world.pay(PAYMENT).gets("replayed").text(), CREATED);
-    assert_eq!(provider.calls().len(), 2, "one that was turned away, and one that was executed");
 }
 
 fn call_that_a_host_died_before_sending_waits_for_an_operator(mut world: World) {

@@ -8,7 +8,6 @@ use crate::support::{Host, World, eventually};
 on_both_engines!(
     ambiguous_call_is_never_repeated,
     ambiguous_call_is_repeated_under_one_key_if_the_provider_deduplicates,
-    call_that_was_not_executed_is_made_again,
     operator_settles_an_ambiguous_call,
     duplicates_on_two_hosts_make_one_call,
 );
@@ -36,34 +35,16 @@ fn ambiguous_call_is_never_repeated(world: World) {
 fn ambiguous_call_is_repeated_under_one_key_if_the_provider_deduplicates(world: World) {
     let provider = Server::start();
     front(&world, &provider, DEDUPLICATES);
-    let cases = ambiguous_acts().map(|act| (act, "unavailable")).into_iter().chain([(Act::status(409), "in-progress")]);
-    for (index, (act, verdict)) in cases.enumerate() {
+    for (index, act) in ambiguous_acts().into_iter().enumerate() {
         provider.script([act.clone(), Act::created()]);
         let request = world.pay(PAYMENT).key(&index.to_string());
-        request.gets(verdict);
+        request.gets("unavailable");
         retry_until_created(&request);
         let calls = provider.take_calls();
         assert_eq!(calls.len(), 2, "{act:?}");
         assert_eq!((&calls[0].headers, &calls[0].body), (&calls[1].headers, &calls[1].body));
     }
     assert_eq!(world.database.count("canonhost.calls"), 0);
-}
-
-fn call_that_was_not_executed_is_made_again(world: World) {
-    let mut provider = Server::closed();
-    front(&world, &provider, "");
-    world.pay(PAYMENT).gets("unavailable");
-    provider.open(None);
-    retry_until_created(&world.pay(PAYMENT));
-    assert_eq!(provider.take_calls().len(), 1);
-
-    for status in [401, 403, 425, 429] {
-        provider.script([Act::status(status), Act::created()]);
-        let request = world.pay(PAYMENT).key(&status.to_string());
-        request.gets("unavailable");
-        retry_until_created(&request);
-        assert_eq!(provider.take_calls().len(), 2, "{status}");
-    }
 }
 
 fn operator_settles_an_ambiguous_call(world: World) {
@@ -118,25 +99,13 @@ fn provider_that_hangs_is_called_again_only_if_it_deduplicates() {
 
     front(&world, &provider, DEDUPLICATES);
     let request = world.pay(PAYMENT).key("later");
+    provider.script([Act::Hang, Act::created()]);
     request.gets("unavailable");
-    provider.release();
     retry_until_created(&request);
     world.pay(PAYMENT).gets("needs-reconciliation");
     let calls = provider.calls();
     assert!(calls.len() >= 3);
     assert!(calls[2..].iter().all(|call| call.header("idempotency-key") == calls[1].header("idempotency-key")));
-}
-
-#[test]
-fn refusal_by_the_provider_is_the_outcome() {
-    let (world, provider) = (World::on_sqlite(), Server::start());
-    front(&world, &provider, "");
-    for status in [400, 402, 404, 409, 422] {
-        provider.script([Act::status(status), Act::created()]);
-        let request = world.pay(PAYMENT).key(&status.to_string());
-        assert_eq!([request.gets("executed").status, request.gets("replayed").status], [status; 2]);
-        assert_eq!(provider.take_calls().len(), 1);
-    }
 }
 
 #[test]
@@ -153,16 +122,17 @@ fn answer_over_the_limit_waits_for_an_operator() {
 }
 
 #[test]
-fn host_finishes_a_call_by_itself_and_heeds_retry_after() {
+fn host_repeats_a_call_in_doubt_by_itself_and_heeds_retry_after() {
     let (world, provider) = (World::on_sqlite(), Server::start());
-    front(&world, &provider, "");
-    provider.script([Act::with_header(429, "retry-after: 3600"), Act::created()]);
-    let before_ms = jiff::Timestamp::now().as_millisecond();
+    front(&world, &provider, DEDUPLICATES);
+    provider.script([Act::LoseReply, Act::with_header(429, "retry-after: 3600"), Act::created()]);
+    let in_an_hour_ms = jiff::Timestamp::now().as_millisecond() + 3_599_000;
     world.pay(PAYMENT).gets("unavailable");
-    assert_eq!(world.database.count(&format!("canonhost.calls where due_at_ms >= {}", before_ms + 3_599_000)), 1);
+    let postponed = format!("canonhost.calls where due_at_ms >= {in_an_hour_ms}");
+    eventually("the call is postponed", || (world.database.count(&postponed) == 1).then_some(()));
 
     world.database.try_query("update canonhost.calls set due_at_ms = 0").unwrap();
     eventually("the call settles", || (world.database.count("canonhost.calls") == 0).then_some(()));
     world.pay(PAYMENT).gets("replayed");
-    assert_eq!(provider.calls().len(), 2);
+    assert_eq!(provider.calls().len(), 3);
 }

@@ -1,8 +1,11 @@
 //! HTTP providers, against local servers that count the calls they receive.
 
+mod bodies;
 mod calls;
 mod crashes;
+mod endings;
 mod faults;
+mod resolving;
 pub mod server;
 
 use std::path::Path;
@@ -21,7 +24,7 @@ fn schema() -> Value {
     object(&["amount"], json!({ "amount": { "type": "number" } }))
 }
 
-fn calling(spec: Spec, url: &str, options: &str) -> Spec {
+pub fn calling(spec: Spec, url: &str, options: &str) -> Spec {
     spec.without_sql().tables(&format!("[effect.http]\nurl = \"{url}\"\n{options}"))
 }
 
@@ -37,6 +40,12 @@ fn retry_until_created(request: &Request) {
     let reply = eventually("the call settles", || Some(request.send()).filter(|reply| is_final(reply.verdict())));
     assert_eq!((reply.status, reply.text().as_str()), (201, CREATED));
     assert_eq!(request.gets("replayed").text(), CREATED);
+}
+
+/// Alice's record of `pay` under this key, as an operator sees it.
+#[track_caller]
+fn record(world: &World, key: &str) -> Value {
+    world.host.cli(&format!("record show --scope alice pay {key} --json")).json()
 }
 
 /// Runs `openssl` in a folder. The words are split at spaces.

@@ -4,6 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use super::Database;
+
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
@@ -46,6 +48,12 @@ impl Cluster {
         Some(cluster)
     }
 
+    /// For a test that makes roles or changes the server's settings. `None` if it has been reported as skipped.
+    pub fn private(settings: &[&str]) -> Option<Self> {
+        Self::start(&[&["fsync = off"], settings].concat())
+            .or_else(|| super::skip("install PostgreSQL's server programs"))
+    }
+
     /// A folder and a port, with no server yet.
     pub fn empty() -> Option<Self> {
         let made = unprivileged("mktemp").arg("-d").output().unwrap();
@@ -84,7 +92,11 @@ impl Cluster {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
+        self.database_as("postgres").url.clone()
+    }
+
+    pub fn database_as(&self, role: &str) -> Database {
+        Database::at(&format!("postgres://{role}@127.0.0.1:{}/postgres", self.port))
     }
 }
 

@@ -39,12 +39,17 @@ impl Database {
                 owned: (Some(folder), None),
             });
         }
+        Self::on_postgres("")
+    }
+
+    /// `options` are those of `create database`. `None` if the test has been reported as skipped.
+    pub fn on_postgres(options: &str) -> Option<Self> {
         let missing = || super::skip("install PostgreSQL's server programs, or set CANONHOST_TEST_POSTGRES_URL");
         let (server, name) = (shared_server().or_else(missing)?, format!("test_{:016x}", rand::random::<u64>()));
-        Self::at(&server).script(&format!("create database {name}"));
+        Self::at(&server).script(&format!("create database {name} {options}"));
         let mut url: url::Url = server.parse().unwrap();
         url.set_path(&name);
-        Some(Self { engine, url: url.into(), owned: (None, Some((server, name))) })
+        Some(Self { engine: Engine::Postgres, url: url.into(), owned: (None, Some((server, name))) })
     }
 
     /// A database that something else made, and will remove.
@@ -57,6 +62,14 @@ impl Database {
         let connection = rusqlite::Connection::open(self.url.trim_start_matches("sqlite://"))?;
         connection.busy_timeout(std::time::Duration::from_secs(30))?;
         Ok(connection)
+    }
+
+    /// Whether these bytes are anywhere in SQLite's file or its write-ahead log. Closing a file drops all of this
+    /// process's locks on it, so nothing may be held meanwhile.
+    pub fn files_contain(&self, text: &str) -> bool {
+        let path = self.url.trim_start_matches("sqlite://");
+        let files = [std::fs::read(path).unwrap(), std::fs::read(format!("{path}-wal")).unwrap_or_default()];
+        files.iter().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
     }
 
     /// Picks the text for this engine.

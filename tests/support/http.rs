@@ -1,9 +1,11 @@
 //! A request that can be varied and sent again, and its reply.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use serde_json::Value;
-use ureq::http::HeaderMap;
+use ureq::http::{HeaderMap, HeaderName};
 
 #[derive(Debug, Clone)]
 #[must_use]
@@ -82,6 +84,23 @@ impl Request {
         self.try_send().unwrap()
     }
 
+    /// Sends all but the body's last byte, and leaves the connection open. [`Reply::read`] gives the answer.
+    pub fn send_unfinished(&self) -> TcpStream {
+        let Self { method, origin, target, headers, body } = self;
+        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head = format!("{method} {target} HTTP/1.1\r\nhost: h\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
+        let mut stream = TcpStream::connect(origin.trim_start_matches("http://")).unwrap();
+        stream.write_all(&[head.as_bytes(), &body[..body.len() - 1]].concat()).unwrap();
+        stream
+    }
+
+    /// Ends the body one byte early, and still listens for the answer.
+    pub fn send_broken_off(&self) -> Reply {
+        let stream = self.send_unfinished();
+        stream.shutdown(Shutdown::Write).unwrap();
+        Reply::read(stream)
+    }
+
     #[track_caller]
     pub fn gets(&self, verdict: &str) -> Reply {
         let reply = self.send();
@@ -92,6 +111,21 @@ impl Request {
 }
 
 impl Reply {
+    pub fn read(stream: TcpStream) -> Self {
+        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        let mut reader = BufReader::new(stream);
+        let mut lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let status = lines.next().expect("no answer came").split(' ').nth(1).unwrap().parse().unwrap();
+        let header = |line: String| {
+            let (name, value) = line.split_once(": ").unwrap();
+            (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
+        };
+        let mut reply = Self { status, headers: lines.map(header).collect(), body: Vec::new() };
+        let length = reply.header("content-length").map_or(0, |length| length.parse().unwrap());
+        reader.take(length).read_to_end(&mut reply.body).unwrap();
+        reply
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }

@@ -18,10 +18,18 @@ pub struct World {
 impl World {
     /// `None` if the test has been reported as skipped.
     pub fn new(engine: Engine) -> Option<Self> {
-        let database = Database::new(engine)?;
-        database.script(calls_table(engine));
-        let host = Host::start(&database);
-        Some(Self { token: host.token("alice"), host, database, project: TempDir::new().unwrap() })
+        Some(Self::on(Database::new(engine)?, &[]))
+    }
+
+    /// On a database that the test has prepared, with these settings of the host.
+    pub fn on(database: Database, environment: &[(&str, &str)]) -> Self {
+        database.script(calls_table(database.engine));
+        Self::with_host(Host::start_with(&database, environment), database)
+    }
+
+    /// For a database that has its tables already.
+    pub fn with_host(host: Host, database: Database) -> Self {
+        Self { token: host.token("alice"), host, database, project: TempDir::new().unwrap() }
     }
 
     /// For tests in which the engine plays no part.

@@ -116,3 +116,34 @@ task("the audit log names the operator, and pages", async (page) => {
   const subjects = (await api(page, "/audit")).map(({ subject }) => subject);
   assert.deepEqual([...newer, ...(await column(page, 4))], subjects);
 });
+
+task("a Resolve page that was left open cannot free a later call", async (page) => {
+  const record = { scope: marked("scope"), operation: "charge", key: marked("tried-twice") };
+  const chargeAmbiguously = async () => {
+    const headers = {
+      authorization: `Bearer ${scene.tokens.client}`,
+      "content-type": "application/json",
+      "idempotency-key": record.key,
+    };
+    const response = await page.request.post(`${scene.publicUrl}/charge`, { headers, data: scene.failingBody });
+    assert.equal((await response.json()).code, "needs-reconciliation");
+  };
+  await chargeAmbiguously();
+  await openResolvePage(page, "tried-twice");
+
+  // Meanwhile a colleague frees the key, and the client's retry ends ambiguously too.
+  await api(page, "/records/resolve", { record, resolution: "never-executed" });
+  await chargeAmbiguously();
+  await button(page, "Free the key…").click();
+  const [answer] = await Promise.all([
+    page.waitForResponse(`${scene.adminUrl}/records/resolve`),
+    button(page.getByRole("dialog"), "Let it execute again").click(),
+  ]);
+  assert.equal(answer.status(), 422);
+  await notice(page, "alert", (await answer.json()).detail);
+
+  await page.reload();
+  await page.getByLabel("Status").fill("202");
+  await button(page, "Record this outcome").click();
+  await isResolved(page, "tried-twice");
+});
