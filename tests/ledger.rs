@@ -301,10 +301,10 @@ fn a_record_that_is_swept_between_the_conflict_and_its_reading_starts_over() {
     world.pay(TEN).gets("executed");
     // A fresh host attempts first, and looks the record up only once the attempt has met it.
     world.restart(&[]);
-    let columns = world.database.value("select pg_get_function_result('canonhost.look_up'::regproc)");
+    let columns = world.database.value("select pg_get_function_result('canonhost.look_up_records'::regproc)");
     world.database.script(&format!(
-        "alter function canonhost.look_up rename to real_look_up;
-         create function canonhost.look_up(text[], text[], text[]) returns {columns} language sql
+        "alter function canonhost.look_up_records rename to real_look_up;
+         create function canonhost.look_up_records(text[], text[], text[]) returns {columns} language sql
          as 'delete from canonhost.records; select * from canonhost.real_look_up($1, $2, $3)'"
     ));
     world.pay(TEN).gets("executed");

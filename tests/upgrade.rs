@@ -106,6 +106,24 @@ fn the_outbox_keeps_its_messages_effects_and_applications_and_shuts_other_roles_
     assert_delivers(&world, 5);
 }
 
+/// A role named `canonhost` had the host's schema first on its search path, so format 1 made the outbox there.
+#[test]
+fn an_outbox_that_lay_in_the_hosts_schema_already_is_kept() {
+    let Some(cluster) = Cluster::private(&[]) else { return };
+    let (superuser, database) = (cluster.database_as("postgres"), cluster.database_as("canonhost"));
+    superuser.script("create role canonhost login; create role application login");
+    superuser.script("alter database postgres owner to canonhost");
+    restore_format_1(&database);
+    database.script(&format!("alter table public.canonhost_outbox set schema canonhost; {WRITE_MESSAGE}"));
+
+    let world = upgrade(database);
+    recorded_payment(&world).key("new").gets("executed");
+    assert_eq!(world.database.count("public.calls where key = 'new'"), 1);
+    superuser.script("call canonhost.grant_application('application')");
+    cluster.database_as("application").script(WRITE_MESSAGE);
+    assert_delivers(&world, 2);
+}
+
 #[test]
 fn a_ledger_is_upgraded_under_a_publication_for_all_tables() {
     let Some(database) = format_1(Engine::Postgres) else { return };
@@ -131,8 +149,7 @@ fn what_an_earlier_host_redacted_is_overwritten_in_the_file() {
 }
 
 fn a_host_refuses_a_database_whose_migration_differs_from_its_own(world: World) {
-    let swap =
-        "update canonhost.migrations set checksum = (select checksum from canonhost.migrations where version = 1)";
+    let swap = "update canonhost.migrations set sha256 = (select sha256 from canonhost.migrations where version = 1)";
     world.database.try_query(swap).unwrap();
     let mut serve = canonhost();
     serve.args(["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]).env("CANONHOST_ADMIN_TOKEN", "t");

@@ -140,6 +140,11 @@ fn refusal_by_any_host_ends_the_tickets_issued_before_it() {
         session.run(&format!("{}; commit", mutate_and_complete(&later)));
         request.gets("replayed");
     }
+
+    let earlier = ticket_for(&world.pay(PAYMENT));
+    session.run("begin isolation level repeatable read; select count(*) from calls");
+    world.pay("{}").gets("request-invalid");
+    session.fails(&format!("select canonhost.claim('{earlier}')"), "40001");
     assert_eq!(session.run(&claim(&unrelated)), "t");
 }
 
@@ -206,7 +211,9 @@ fn application_role_can_write_messages_and_read_nothing() {
         session.fails(&format!("delete from {table}"), "42501");
     }
     session.fails("select canonhost.open_ticket('')", "42501");
-    session.fails("select canonhost.look_up('{alice}', '{pay}', '{k}')", "42501");
+    for look_up in ["look_up", "look_up_records"] {
+        session.fails(&format!("select canonhost.{look_up}('{{alice}}', '{{pay}}', '{{k}}')"), "42501");
+    }
 
     world.database.script(&format!("revoke execute on function canonhost.claim from {}", role.name));
     session.fails(&claim(&ticket_for(&world.pay(PAYMENT))), "42501");

@@ -66,18 +66,18 @@ fn default_privileges_do_not_open_the_outbox() {
     assert_delivers(&world, 3);
 }
 
-fn assert_serves_with(grant: &str) {
+fn assert_serves_as(role: &str, grant: &str) {
     let Some(cluster) = Cluster::private(&[]) else { return };
     let superuser = cluster.database_as("postgres");
     superuser.script(calls_table(Engine::Postgres));
     superuser.script(&format!(
         "revoke all on database postgres from public; revoke all on schema public from public;
-         create role canonhost login; create role application login; {grant};
-         grant connect on database postgres to canonhost, application;
-         grant usage on schema public to canonhost, application;
-         grant select, insert on calls to canonhost;"
+         create role {role} login; create role application login; {grant};
+         grant connect on database postgres to {role}, application;
+         grant usage on schema public to {role}, application;
+         grant select, insert on calls to {role};"
     ));
-    let world = World::with_host(Host::start(&cluster.database_as("canonhost")), superuser);
+    let world = World::with_host(Host::start(&cluster.database_as(role)), superuser);
     world.release(first().effect(&format!("{WRITE_MESSAGE}; {LOG_CALL}")));
     world.pay(TEN).gets("executed");
     world.pay(TEN).gets("replayed");
@@ -90,10 +90,13 @@ fn assert_serves_with(grant: &str) {
 
 #[test]
 fn the_host_serves_as_a_role_that_owns_only_its_schema() {
-    assert_serves_with("create schema canonhost authorization canonhost");
+    // Only the first has its schema on the default search path.
+    for role in ["canonhost", "idempotency"] {
+        assert_serves_as(role, &format!("create schema canonhost authorization {role}"));
+    }
 }
 
 #[test]
 fn the_host_makes_its_schema_as_a_role_that_may_create_nothing_else() {
-    assert_serves_with("grant create on database postgres to canonhost");
+    assert_serves_as("canonhost", "grant create on database postgres to canonhost");
 }

@@ -72,7 +72,8 @@ impl Request {
         let agent = config.timeout_global(Some(Duration::from_secs(120))).build().new_agent();
         let builder =
             ureq::http::Request::builder().method(&*self.method).uri(format!("{}{}", self.origin, self.target));
-        let builder = self.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
+        let builder =
+            self.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value.as_bytes()));
         let response =
             if self.method == "GET" { agent.run(builder.body(())?) } else { agent.run(builder.body(&self.body)?) };
         let (head, mut body) = response?.into_parts();
