@@ -146,14 +146,16 @@ fn during_first_attempt(world: &World, meanwhile: impl FnOnce(&mut dyn FnMut()))
 fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
     world.restart(&[("CANONHOST_DUPLICATE_WAIT", "200ms")]);
     world.release(first());
-    let patient = Host::start_with(&world.database, &[("CANONHOST_DUPLICATE_WAIT", "60s")]);
+    let long_waiting = Host::start_with(&world.database, &[("CANONHOST_DUPLICATE_WAIT", "60s")]);
     let verdict = during_first_attempt(&world, |unlock| {
         assert_eq!(world.pay(TEN).gets("in-progress").header("retry-after"), Some("1"));
         // Even a refusal waits, or its client would resubmit under a new key.
         world.pay("{}").gets("in-progress");
+        world.pay(TEN).header("content-encoding", "gzip").gets("in-progress");
+        assert_eq!(world.pay(TEN).send_broken_off().verdict(), "in-progress");
         if world.database.engine == Engine::Postgres {
             eventually("the attempt holds its key", || (world.database.count(OWN_LOCKS) == 1).then_some(()));
-            let conflicting = world.pay(r#"{"amount":99}"#).via(&patient);
+            let conflicting = world.pay(r#"{"amount":99}"#).via(&long_waiting);
             let waiting = thread::spawn(move || conflicting.gets("key-reused"));
             unlock();
             waiting.join().unwrap();
@@ -274,7 +276,7 @@ fn an_effect_whose_function_the_database_has_lost_is_installed_again() {
     let Some(world) = World::new(Engine::Postgres) else { return };
     world.release(first());
     world.pay(TEN).key("before").gets("executed");
-    let functions = "select string_agg(oid::regproc::text, ', ') from pg_proc where proname like 'attempt%'";
+    let functions = "select string_agg(oid::regproc::text, ', ') from pg_proc where prosrc like '%into calls%'";
     world.database.script(&format!("drop function {}", world.database.value(functions)));
     world.pay(TEN).gets("executed");
     assert_eq!(world.calls(), 2);
@@ -299,10 +301,10 @@ fn a_record_that_is_swept_between_the_conflict_and_its_reading_starts_over() {
     world.pay(TEN).gets("executed");
     // A fresh host attempts first, and looks the record up only once the attempt has met it.
     world.restart(&[]);
-    let columns = world.database.value("select pg_get_function_result('canonhost.look_up'::regproc)");
+    let columns = world.database.value("select pg_get_function_result('canonhost.look_up_records'::regproc)");
     world.database.script(&format!(
-        "alter function canonhost.look_up rename to real_look_up;
-         create function canonhost.look_up(text[], text[], text[]) returns {columns} language sql
+        "alter function canonhost.look_up_records rename to real_look_up;
+         create function canonhost.look_up_records(text[], text[], text[]) returns {columns} language sql
          as 'delete from canonhost.records; select * from canonhost.real_look_up($1, $2, $3)'"
     ));
     world.pay(TEN).gets("executed");

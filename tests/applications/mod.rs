@@ -3,8 +3,8 @@
 mod examples;
 pub mod install;
 mod nginx;
-mod session;
-mod tickets;
+pub mod session;
+pub mod tickets;
 
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};

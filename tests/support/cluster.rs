@@ -4,6 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use super::Database;
+
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
@@ -14,7 +16,11 @@ pub struct Cluster {
     janitor: Child,
 }
 
+/// The folder that `CANONHOST_TEST_POSTGRES_BIN` names, or else the one where `initdb` is installed.
 fn programs() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os("CANONHOST_TEST_POSTGRES_BIN") {
+        return Some(std::path::absolute(folder).unwrap());
+    }
     let debian =
         Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let on_path = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
@@ -40,6 +46,12 @@ impl Cluster {
         cluster.configure(settings);
         cluster.resume();
         Some(cluster)
+    }
+
+    /// For a test that makes roles or changes the server's settings. `None` if it has been reported as skipped.
+    pub fn private(settings: &[&str]) -> Option<Self> {
+        Self::start(&[&["fsync = off"], settings].concat())
+            .or_else(|| super::skip("install PostgreSQL's server programs"))
     }
 
     /// A folder and a port, with no server yet.
@@ -80,7 +92,11 @@ impl Cluster {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
+        self.database_as("postgres").url.clone()
+    }
+
+    pub fn database_as(&self, role: &str) -> Database {
+        Database::at(&format!("postgres://{role}@127.0.0.1:{}/postgres", self.port))
     }
 }
 
