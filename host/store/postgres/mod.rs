@@ -1,6 +1,8 @@
 //! The PostgreSQL engine. Any number of hosts may share one database.
 
 mod attempt;
+#[expect(dead_code)]
+mod connect;
 mod errors;
 mod function;
 mod pool;
