@@ -1,6 +1,7 @@
 //! Where a request's scope comes from.
 
 mod jwt;
+mod key;
 
 use serde_json::json;
 

@@ -1,23 +1,22 @@
 //! Accepts JWTs from the issuers that the operator names.
 
+mod file;
 mod key_set;
+mod signatures;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
 use arc_swap::ArcSwapOption;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::{Algorithm, Validation};
-use serde::Deserialize;
 use serde_json::Value;
 
+use self::file::IssuerSettings;
 use self::key_set::KeySet;
-use crate::files::read_text;
 use crate::protocol::{Code, Problem, Scope};
-use crate::release::Endpoint;
 
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
 /// A withdrawn key is trusted no longer than this, even if the issuer cannot be reached.
@@ -27,25 +26,8 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
 /// An issuer's clock may be this far ahead, or its newest tokens would be refused.
 const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    issuer: Vec<Written>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Written {
-    name: String,
-    issuer: String,
-    audience: String,
-    scope_claim: String,
-    jwks_url: Option<String>,
-    key_file: Option<PathBuf>,
-}
-
 struct Issuer {
-    written: Written,
+    settings: IssuerSettings,
     keys: ArcSwapOption<KeySet>,
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -58,26 +40,12 @@ fn refuse(reason: impl std::fmt::Display) -> Problem {
 
 impl Issuers {
     pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+        signatures::install();
         let Some(path) = path else { return Ok(Self(Vec::new())) };
-        let file: File = toml::from_str(&read_text(path)?).with_context(|| path.display().to_string())?;
-        let mut issuers: Vec<Issuer> = Vec::new();
-        for written in file.issuer {
-            let name = &written.name;
-            // A scope is `name:claim`, so two issuers' scopes differ before the first colon.
-            ensure!(!name.is_empty() && !name.contains(':'), "the issuer name {name:?} is empty or holds a colon");
-            let is_repeated = issuers.iter().any(|it| it.written.name == *name || it.written.issuer == written.issuer);
-            ensure!(!is_repeated, "the issuer {name} repeats another's `name` or `issuer`");
-            let keys = match (&written.jwks_url, &written.key_file) {
-                (Some(url), None) => {
-                    let url = Endpoint::parse(url).map_err(anyhow::Error::msg).context("jwks_url")?;
-                    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default());
-                    ensure!(url.scheme() == "https" || is_local, "the `jwks_url` of {name} must be https");
-                    None
-                }
-                (None, Some(file)) => Some(KeySet::from_file(&path.with_file_name("").join(file))?),
-                _ => bail!("the issuer {name} needs either `jwks_url` or `key_file`"),
-            };
-            issuers.push(Issuer { written, keys: ArcSwapOption::from_pointee(keys), last_fetch: Default::default() });
+        let mut issuers = Vec::new();
+        for settings in file::read(path)? {
+            let keys = settings.key_file.as_deref().map(KeySet::from_file).transpose()?;
+            issuers.push(Issuer { settings, keys: ArcSwapOption::from_pointee(keys), last_fetch: Default::default() });
         }
         Ok(Self(issuers))
     }
@@ -90,15 +58,14 @@ impl Issuers {
         // Unverified, and used only to choose whose keys must verify it.
         let payload = token.split('.').nth(1).and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
         let claims = payload.and_then(|payload| canonhost_mapping::json::parse(&payload).ok()).unwrap_or_default();
-        let issuer = self.0.iter().find(|issuer| claims["iss"] == issuer.written.issuer);
+        let issuer = self.0.iter().find(|issuer| issuer.settings.spellings.iter().any(|iss| claims["iss"] == *iss));
         let issuer = issuer.ok_or_else(|| refuse("its issuer is unknown"))?;
 
+        // The library checks only the header and the signature. It has one leeway for both ends of a token's life,
+        // cannot read a fraction of a second here, and looks for the audience only in `aud`.
         let mut validation = Validation::new(header.alg);
-        validation.set_required_spec_claims(&["iss", "aud"]);
-        validation.set_issuer(&[&issuer.written.issuer]);
-        validation.set_audience(&[&issuer.written.audience]);
-        // The library has one leeway for both ends of a token's life, and cannot read a fraction of a second here.
-        validation.validate_exp = false;
+        validation.required_spec_claims.clear();
+        (validation.validate_exp, validation.validate_aud) = (false, false);
         let keys = issuer.keys_for(header.kid.as_deref()).await?;
         let mut verdict = Err(refuse("its key is unknown"));
         for key in keys.named(header.kid.as_deref()) {
@@ -106,15 +73,31 @@ impl Issuers {
                 .or_else(|_| jsonwebtoken::decode::<serde::de::IgnoredAny>(token, key, &validation).map_err(refuse));
         }
         verdict?;
+        check_audience(&claims, &issuer.settings).map_err(refuse)?;
         check_lifetime(&claims).map_err(refuse)?;
 
-        let Written { name, scope_claim, .. } = &issuer.written;
+        let IssuerSettings { name, scope_claim, .. } = &issuer.settings;
         let subject = match &claims[scope_claim] {
             Value::String(text) if !text.is_empty() => text.clone(),
             Value::Number(number) => number.to_string(),
             _ => return Err(refuse(format!("it has no claim `{scope_claim}`"))),
         };
         format!("{name}:{subject}").try_into().map_err(refuse)
+    }
+}
+
+fn check_audience(claims: &Value, settings: &IssuerSettings) -> Result<(), String> {
+    let names_this_service = |claim: &Value| {
+        let named = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
+        settings.audiences.iter().any(|audience| named.iter().any(|name| name == audience))
+    };
+    // A token that names its audience is for that audience alone, whichever client it was given to.
+    if !claims["aud"].is_null() && !names_this_service(&claims["aud"]) {
+        Err("its `aud` names another audience".into())
+    } else if settings.audience_claims.iter().any(|claim| names_this_service(&claims[claim])) {
+        Ok(())
+    } else {
+        Err(format!("it has no `{}` that names this audience", settings.audience_claims.join("` or `")))
     }
 }
 
@@ -130,10 +113,10 @@ fn check_lifetime(claims: &Value) -> Result<(), &'static str> {
 impl Issuer {
     async fn keys_for(&self, id: Option<&str>) -> Result<Arc<KeySet>, Problem> {
         let younger_than =
-            |age| self.keys.load_full().filter(|set| self.written.jwks_url.is_none() || set.fetched.elapsed() < age);
+            |age| self.keys.load_full().filter(|set| self.settings.jwks_url.is_none() || set.fetched.elapsed() < age);
         let with_key = |age| younger_than(age).filter(|set| set.named(id).next().is_some());
         let fresh = || with_key(REFRESH_AFTER);
-        if let Some(url) = self.written.jwks_url.as_ref().filter(|_| fresh().is_none()) {
+        if let Some(url) = self.settings.jwks_url.as_ref().filter(|_| fresh().is_none()) {
             let mut last_fetch = match (self.last_fetch.try_lock(), with_key(DISCARD_AFTER)) {
                 (Ok(turn), _) => turn,
                 // An issuer that hangs holds up only the request that is fetching.
@@ -144,7 +127,7 @@ impl Issuer {
                 match KeySet::fetch(url).await {
                     Ok(set) => self.keys.store(Some(Arc::new(set))),
                     Err(error) => {
-                        tracing::warn!(issuer = self.written.name, error, "the issuer's keys were not fetched")
+                        tracing::warn!(issuer = self.settings.name, error, "the issuer's keys were not fetched")
                     }
                 }
                 *last_fetch = Some(Instant::now());
