@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Process;
 use super::install::{example, has_program};
 use super::session::{Role, await_blocked};
-use crate::support::{Engine, Request, World, free_port};
+use crate::support::{Engine, Printed, Request, World, free_port, repository};
 
 const WITHDRAWAL: &str = r#"{"amount":5,"memo":"rent"}"#;
 const WITHDRAWAL_V2: &str = r#"{"reference":"rent","amount":5.00}"#;
@@ -45,6 +45,7 @@ in_both_languages!(
     application_that_dies_after_its_claim_leaves_the_key_free,
     ticket_that_went_stale_is_replaced,
     request_reaches_the_host_as_it_was_sent,
+    no_scope_turns_into_another,
     nothing_runs_without_the_host_or_for_an_unknown_release,
 );
 
@@ -218,6 +219,40 @@ fn request_reaches_the_host_as_it_was_sent(bank: Bank) {
     request.token("zoe-key").header("canonhost-scope", "alice").gets("executed");
     assert_eq!(bank.world.database.count("canonhost.records where scope = 'zoë'"), 1);
     bank.assert_withdrawals(5);
+}
+
+fn no_scope_turns_into_another(bank: Bank) {
+    let request = bank.withdraw(WITHDRAWAL);
+    let as_customer = |name: &str| {
+        let api_key = hex::encode(name);
+        bank.world.database.script(&format!("insert into customers values ('{name}', sha256('{api_key}'))"));
+        request.token(&api_key)
+    };
+    request.gets("executed");
+    request.token("zoe-key").gets("executed");
+    for name in ["alice ", " alice", "alice\t", "alice\u{85}", "alice\u{a0}", "\u{3000}alice"] {
+        assert_eq!(as_customer(name).send().status, 500, "{name:?}");
+    }
+    // As Latin-1, the first has the bytes of `zoë`, and the second, cut to one byte a character, is `alice`.
+    for name in ["zoÃ«", "\u{161}lice", "zoe\u{308}"] {
+        as_customer(name).gets("executed");
+        assert_eq!(bank.world.database.count(&format!("canonhost.records where scope = '{name}'")), 1);
+    }
+    bank.assert_withdrawals(2);
+}
+
+/// No database holds such a name, but `JSON.parse` makes one of a token's claim. Python refuses to encode it.
+#[test]
+fn node_refuses_a_scope_with_a_lone_surrogate() {
+    let Some(()) = has_program("node") else { return };
+    let script = r#"
+        import { ask } from "./relay.js";
+        const request = { method: "POST", url: "/", headersDistinct: {} };
+        await ask({ url: process.env.URL, token: "token" }, request, Buffer.alloc(0), "alice\ud800");
+    "#;
+    let (world, mut node) = (World::on_sqlite(), Command::new("node"));
+    node.current_dir(repository().join("examples/node-app/canonhost-pg")).env("URL", &world.host.url);
+    Printed::by(node.args(["--input-type=module", "--eval", script])).refusal(&["a scope must be text"]);
 }
 
 fn nothing_runs_without_the_host_or_for_an_unknown_release(mut bank: Bank) {

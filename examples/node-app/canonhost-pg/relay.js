@@ -67,6 +67,8 @@ export function without(headers, names) {
 export async function ask({ url, token }, request, body, scope) {
   // HTTP drops spaces around a header's value, which would merge two scopes.
   if (scope !== scope.trim()) throw new TypeError("a scope may not have spaces around it");
+  // UTF-8 has no lone surrogates, so each would be sent as U+FFFD.
+  if (/[\p{Surrogate}\p{Control}]/u.test(scope)) throw new TypeError("a scope must be text without control characters");
   const headers = {
     ...without(request.headersDistinct, NOT_FORWARDED),
     authorization: `Bearer ${token}`,
