@@ -13,9 +13,15 @@ const INSERT: &str = "insert into canonhost.records (
     release, created_at_ms, expires_at_ms, state, imported
 ) values ";
 
+/// It looks at the record, since the key may have had one before the import.
+const RAISE_DOUBT: &str = "insert into canonhost.doubts (scope, operation, key, reason, raised_at_ms)
+    select scope, operation, key, 'the earlier system stored a server error', canonhost.now_ms() from canonhost.records
+    where scope = $1 and operation = $2 and key = $3 and state = 'ambiguous' on conflict do nothing";
+
 pub struct ImportRow {
     pub key: RecordKey,
-    pub outcome: Outcome,
+    /// `None` makes an ambiguous record, whose key never executes unless an operator frees it.
+    pub outcome: Option<Outcome>,
     pub pin: Option<Pin>,
     pub digest: Option<Digest>,
     pub hash_key: Option<String>,
@@ -32,7 +38,7 @@ impl Store {
             let (before, pin) = (statement.parameters.len(), row.pin.as_ref());
             statement = statement
                 .bind(&row.key)
-                .bind(Some(&row.outcome))
+                .bind(row.outcome.as_ref())
                 .bind(pin.map(|pin| &pin.canonicalizer))
                 .bind(pin.map(|pin| i64::from(pin.response_version)))
                 .bind(row.digest.as_ref())
@@ -41,14 +47,17 @@ impl Store {
                 .bind(row.created_at_ms)
                 .bind(row.retention_ms);
             let [release, created, retention] = [2, 1, 0].map(|back| statement.parameters.len() - back);
+            let state = if row.outcome.is_some() { "settled" } else { "ambiguous" };
             text.push_str(if before == 0 { "(" } else { ", (" });
             (before + 1..=release).for_each(|number| _ = write!(text, "${number}, "));
             _ = write!(
                 text,
-                "coalesce(${release}, ''), coalesce(${created}, canonhost.now_ms()), canonhost.now_ms() + ${retention}, 'settled', true)"
+                "coalesce(${release}, ''), coalesce(${created}, canonhost.now_ms()), canonhost.now_ms() + ${retention}, '{state}', true)"
             );
         }
         statement.text = (text + " on conflict do nothing returning scope, operation, key").into();
-        self.write_returning([statement]).await
+        let doubts =
+            rows.iter().filter(|row| row.outcome.is_none()).map(|row| Statement::new(RAISE_DOUBT).bind(&row.key));
+        self.write_returning([statement].into_iter().chain(doubts).collect::<Vec<_>>()).await
     }
 }

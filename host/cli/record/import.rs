@@ -18,7 +18,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// JSON Lines of scope, operation, key, status, body, and optionally digest, headers and created_at
+    /// JSON Lines of scope, operation, key, status, body or body_text, and optionally digest, headers and created_at
     file: PathBuf,
     /// Vouch that this release's algorithm made the digests
     #[arg(long, value_name = "VERSION")]
@@ -61,6 +61,13 @@ impl Import {
 
 fn print(report: &ImportReport) {
     say!("imported {} of {} records; {} were there already", report.imported, report.lines, report.unchanged);
+    if report.ambiguous > 0 {
+        say!(
+            "{} of the imported records held a 5xx status and are ambiguous: their retries get needs-reconciliation; \
+             `canonhost record reconciliations` lists them",
+            report.ambiguous
+        );
+    }
     let lists = [
         (&report.possible_double_executions, "possible double execution: this host has itself executed"),
         (&report.differing, "kept as it was: an earlier import gave another outcome or digest for"),

@@ -26,9 +26,11 @@ delete from canonhost.calls where scope = $1 and operation = $2 and key = $3;
 delete from canonhost.calls where scope = $1 and operation = $2 and key = $3 and tries = $4 returning 1;
 
 -- :settle
+-- An imported record has no request hash, and an empty one stands for that.
 update canonhost.records
 set state = 'settled', status = $4, headers = $5, body = $6, expires_at_ms = canonhost.now_ms() + $7
-where scope = $1 and operation = $2 and key = $3 and (state = 'ambiguous' or state = $8) and request_hash = $9
+where scope = $1 and operation = $2 and key = $3 and (state = 'ambiguous' or state = $8)
+  and (request_hash = $9 or (request_hash is null and length($9) = 0))
 returning 1;
 
 -- :mark_ambiguous

@@ -29,7 +29,10 @@ insert into canonhost.doubts (scope, operation, key, reason, raised_at_ms) value
 on conflict do nothing;
 
 -- :forget_doubt
-delete from canonhost.doubts where scope = $1 and operation = $2 and key = $3;
+-- An ambiguous record waits for its outcome, whatever an operator has said of its digest.
+delete from canonhost.doubts where scope = $1 and operation = $2 and key = $3 and not exists (
+  select 1 from canonhost.records where scope = $1 and operation = $2 and key = $3 and state = 'ambiguous'
+);
 
 -- :doubts
 select scope, operation, key, reason, raised_at_ms from canonhost.doubts order by raised_at_ms limit $1;
@@ -39,7 +42,7 @@ select count(*) from canonhost.doubts;
 
 -- :pin
 update canonhost.records set release = $4, reader = $4, canonicalizer = $5, response_version = $6
-where scope = $1 and operation = $2 and key = $3 and release = '' and state = 'settled' returning 1;
+where scope = $1 and operation = $2 and key = $3 and release = '' and state in ('settled', 'ambiguous') returning 1;
 
 -- :vouch
 update canonhost.records set vouches = $5

@@ -1,6 +1,7 @@
 //! Imports an earlier system's records. The whole file is checked before any of it is stored, and the storing can
 //! be repeated, so an import that is cut off is finished by running it again.
 
+mod line;
 mod reader;
 
 use std::collections::HashSet;
@@ -26,6 +27,9 @@ pub struct ImportReport {
     /// Lines that have been checked.
     pub lines: u64,
     pub imported: u64,
+    /// Those of the imported records that held a server error, and so are ambiguous.
+    #[serde(default)]
+    pub ambiguous: u64,
     pub unchanged: u64,
     /// Keys that an earlier import gave another outcome or digest. That one stands.
     pub differing: KeyList,
@@ -94,7 +98,7 @@ impl Service {
         let reading = tokio::task::spawn_blocking(move || {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             let read = reader.each_row(&file, |_, row| {
-                bytes += row.outcome.body.len();
+                bytes += row.outcome.as_ref().map_or(0, |outcome| outcome.body.len());
                 batch.push(row);
                 let is_full = batch.len() == MAX_IMPORT_BATCH || bytes > MAX_BATCH_BYTES;
                 bytes = if is_full { 0 } else { bytes };
@@ -116,15 +120,17 @@ impl Service {
     async fn import_batch(&self, batch: &[ImportRow], report: &mut ImportReport) -> Result<(), Problem> {
         let mut inserted: HashSet<_> = self.store.import(batch).await?.into_iter().collect();
         report.imported += inserted.len() as u64;
-        let present: Vec<_> = batch.iter().filter(|row| !inserted.remove(&row.key)).collect();
+        let (new, present): (Vec<_>, Vec<_>) = batch.iter().partition(|row| inserted.remove(&row.key));
+        report.ambiguous += new.iter().filter(|row| row.outcome.is_none()).count() as u64;
         let sightings = try_join_all(present.iter().map(|row| self.store.look_up(&row.key))).await?;
         for (row, record) in present.iter().zip(sightings).filter_map(|(row, sighting)| Some((row, sighting.record?))) {
             let same_digest = record.digest == row.digest || record.hash_key != row.hash_key;
             match &record.progress {
                 _ if !record.imported => report.possible_double_executions.push(&row.key),
-                Progress::Settled(outcome) if *outcome != row.outcome || !same_digest => {
+                Progress::Settled(outcome) if Some(outcome) != row.outcome.as_ref() || !same_digest => {
                     report.differing.push(&row.key)
                 }
+                Progress::Ambiguous if row.outcome.is_some() || !same_digest => report.differing.push(&row.key),
                 _ => report.unchanged += 1,
             }
         }
