@@ -10,6 +10,8 @@ use crate::protocol::RecordKey;
 queries! {
     "reconciliations";
     pub(super) fn open(key: &RecordKey, reason: &str);
+    fn open_if_ambiguous(key: &RecordKey, reason: &str);
+    pub(super) fn close_unless_ambiguous(key: &RecordKey);
     pub(super) fn close(key: &RecordKey);
     pub(super) fn close_range(scope: &str, operation: &str, first_key: &str, last_key: &str);
     pub(super) fn close_swept();
@@ -34,6 +36,12 @@ impl Store {
     /// An entry that the record already has stays as it is.
     pub async fn open_reconciliation(&self, key: &RecordKey, reason: &str) -> Result<()> {
         self.write(Priority::Request, [open(key, reason)]).await.map(drop)
+    }
+
+    /// Opens an entry for each of these records that is ambiguous and has none.
+    pub async fn list_ambiguous_records(&self, keys: &[&RecordKey], reason: &str) -> Result<()> {
+        let queries: Vec<_> = keys.iter().map(|key| open_if_ambiguous(key, reason)).collect();
+        self.write(Priority::Background, queries).await.map(drop)
     }
 
     /// Closes the entries with this reason whose records were sealed with one of these hash keys.

@@ -47,6 +47,7 @@ interface RecordInfo extends RecordKey {
   hash_key: string | null;
   response_version: number | null;
   imported: boolean;
+  try_id: string;
   vouches: { release: string; digest: string; same: boolean }[];
   created_at_ms: number;
   expires_at_ms: number | null;

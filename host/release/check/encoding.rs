@@ -1,6 +1,7 @@
 //! Whether a request that was translated from an older major can be written as its provider reads it.
 
 use canonhost_mapping::media;
+use canonhost_mapping::schema::Node;
 
 use super::Refusal;
 use crate::protocol::NewKeys;
@@ -22,7 +23,7 @@ pub fn check_provider_bodies(operation: &Operation, major: u64) -> Result<(), Re
         }
         let release = listed.loaded()?;
         let nodes = release.schema()?.graph().nodes();
-        let has_lists = || nodes.iter().any(|node| node.may_be_list());
+        let has_lists = || nodes.iter().any(may_be_list);
         let (fault, cure) = match release.media_type()? {
             media_type if media::is_json(media_type) => continue,
             media_type if !media::is_form(media_type) => {
@@ -42,4 +43,10 @@ pub fn check_provider_bodies(operation: &Operation, major: u64) -> Result<(), Re
         .into());
     }
     Ok(())
+}
+
+fn may_be_list(node: &Node) -> bool {
+    let is_array = |name: &serde_json::Value| name == "array";
+    let names_array = |kind: &serde_json::Value| is_array(kind) || kind.as_array().is_some_and(|all| all.iter().any(is_array));
+    node.items.is_some() || !node.prefix_items.is_empty() || node.keywords.get("type").is_some_and(names_array)
 }

@@ -82,8 +82,6 @@ impl Decider {
         // The client's answer does not depend on the operator's list, so a failure to write that is ignored.
         if let Verdict::NeedsReconciliation(reason) = &verdict {
             _ = self.store.open_reconciliation(&request.key, &reason.to_string()).await;
-        } else if verdict == Verdict::Same && record.imported && record.progress == crate::protocol::Progress::Ambiguous {
-            _ = self.store.open_reconciliation(&request.key, "the earlier system answered it with a server error").await;
         }
         let created_at_ms = record.created_at_ms;
         Ok(match known_key::follow(verdict, record, request.lineage(), request.client)? {

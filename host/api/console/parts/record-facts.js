@@ -7,7 +7,7 @@ import { badge, code, facts, muted } from "./widgets.js";
 /** @param {RecordInfo} record */
 export function recordFacts(record) {
   const { canonicalizer: plugin, hash_key: hashKey } = record;
-  const vouches = record.vouches.map(({ release, digest, same }) =>
+  const overrides = record.vouches.map(({ release, digest, same }) =>
     html("div", {}, `${same ? "Same" : "Different"}, as read by ${release}: `, code(digest)),
   );
   return facts({
@@ -21,6 +21,6 @@ export function recordFacts(record) {
     Digest: record.digest && [code(record.digest), hashKey && muted(` keyed by ${hashKey}`)],
     Created: `${time(record.created_at_ms)} UTC`,
     Expires: record.expires_at_ms !== null && `${time(record.expires_at_ms)} UTC`,
-    "Vouched for": vouches.length > 0 && vouches,
+    "Judged by an operator": overrides.length > 0 && overrides,
   });
 }

@@ -30,7 +30,7 @@ function report({ record, requests, differences }) {
   const columns = html(
     "div",
     { class: "columns" },
-    requests.map((request) => course(request, record)),
+    requests.map((request) => explanation(request, record)),
   );
   return [columns, requests.length > 1 && html("p", { class: "notice info" }, compare(differences))];
 }
@@ -46,7 +46,7 @@ function compare(differences) {
  * @param {Explanation} explanation
  * @param {RecordInfo | null} record
  */
-function course({ major, steps, digest, verdict, detail }, record) {
+function explanation({ major, steps, digest, verdict, detail }, record) {
   const digests = facts({
     "This request": digest && code(digest),
     "The record": record?.digest && code(record.digest),

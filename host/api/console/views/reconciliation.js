@@ -9,16 +9,16 @@ const MAX_SHOWN = 200;
 
 /** @type {View} */
 export async function reconciliation() {
-  const doubts = await get("records/reconciliations", { limit: MAX_SHOWN });
-  const queue = table(doubts, "Nothing waits for you.", {
+  const entries = await get("records/reconciliations", { limit: MAX_SHOWN });
+  const queue = table(entries, "Nothing waits for you.", {
     Key: ({ record }) => html("a", { href: href("resolve", record) }, code(record.key)),
     Scope: ({ record }) => code(record.scope),
     Operation: ({ record }) => record.operation,
     Reason: ({ reason }) => reason,
-    "Since (UTC)": (doubt) => html("time", {}, time(doubt.raised_at_ms)),
+    "Since (UTC)": (entry) => html("time", {}, time(entry.raised_at_ms)),
   });
   return [
     heading("Reconciliation", "The host will not guess about these keys. Open one to settle it."),
-    panel("Oldest first", queue, doubts.length === MAX_SHOWN && muted(`Only the oldest ${MAX_SHOWN} are shown.`)),
+    panel("Oldest first", queue, entries.length === MAX_SHOWN && muted(`Only the oldest ${MAX_SHOWN} are shown.`)),
   ];
 }

@@ -15,7 +15,7 @@ export async function resolve({ query, signal, go }) {
   const record = await get("records/show", key);
   /** @type {Settle} */
   const settle = async (resolution, done) => {
-    await post("records/resolve", { record: key, resolution });
+    await post("records/resolve", { record: key, try_id: record.try_id, resolution });
     go(href("reconciliation"), `Resolved ${key.key}: ${done}`);
   };
   const choices = [];
@@ -23,7 +23,7 @@ export async function resolve({ query, signal, go }) {
   if (record.state === "settled") {
     const canBePinned = !record.release && record.digest;
     if (canBePinned) choices.push(nameRelease(await get("releases", { operation: key.operation }), settle));
-    choices.push(vouch(settle));
+    choices.push(compareRequest(settle));
   }
   const inspect = html("a", { class: "button", href: href("record", key) }, "Show the record");
   return [
@@ -55,9 +55,9 @@ function nameRelease(releases, settle) {
 }
 
 /** @param {Settle} settle */
-const vouch = (settle) =>
+const compareRequest = (settle) =>
   panel(
-    "Vouch for a request",
+    "Judge a request",
     advice("If it is the recorded request, its retries replay. If it is not, they get key-reused."),
     form(
       (fields) => settle({ [fields.word]: requestFrom(fields) }, `that request counts as ${fields.word}.`),

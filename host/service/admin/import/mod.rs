@@ -1,6 +1,7 @@
 //! Imports an earlier system's records. The whole file is checked before any of it is stored, and the storing can
 //! be repeated, so an import that is cut off is finished by running it again.
 
+mod line;
 mod reader;
 
 use std::collections::HashSet;
@@ -14,10 +15,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use self::reader::Reader;
+use super::Administration;
 use crate::protocol::{Problem, Progress, RecordKey};
-use crate::service::{Service, blocking};
-use crate::store::{Audit, ImportRow, MAX_IMPORT_BATCH};
+use crate::service::tasks::blocking;
+use crate::store::{Audit, ImportRow};
 
+const MAX_BATCH_ROWS: usize = 500;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const MAX_LISTED_KEYS: usize = 1_000;
 
@@ -26,6 +29,9 @@ pub struct ImportReport {
     /// Lines that have been checked.
     pub lines: u64,
     pub imported: u64,
+    /// Those of the imported records that held a server error, and so are ambiguous.
+    #[serde(default)]
+    pub ambiguous: u64,
     pub unchanged: u64,
     /// Keys that an earlier import gave another outcome or digest. That one stands.
     pub differing: KeyList,
@@ -66,7 +72,7 @@ impl Administration {
         actor: String,
     ) -> watch::Receiver<ImportEvent> {
         let ((progress, events), admin) = (watch::channel(ImportEvent::Checked(0)), self.clone());
-        self.runtime.spawn(async move {
+        self.tasks.spawn_untracked(async move {
             let result = admin.run_import(file, release, &actor, &progress).await;
             progress.send_replace(
                 result.map_or_else(|problem| ImportEvent::Failed(problem.for_operator().detail), ImportEvent::Done),
@@ -82,21 +88,21 @@ impl Administration {
         actor: &str,
         progress: &watch::Sender<ImportEvent>,
     ) -> Result<ImportReport, Problem> {
-        let vouched =
+        let provenance =
             release.as_ref().map_or("of unknown provenance".into(), |release| format!("as release {release}"));
-        let reader = Reader { service: self.clone(), catalog: self.catalog.current().await?, release };
+        let reader = Reader { max_outcome_bytes: self.settings.store.max_outcome_bytes, keyring: self.keyring.clone(), catalog: self.catalog.current().await?, release };
         let checking = progress.clone();
         let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
         let mut report = ImportReport { lines: lines?, ..ImportReport::default() };
-        self.store.audit(&Audit::new(actor, "import", format!("{} records {vouched}", report.lines))).await?;
+        self.store.audit(&Audit::new(actor, "import", format!("{} records {provenance}", report.lines))).await?;
 
         let (sender, mut batches) = mpsc::channel(2);
         let reading = tokio::task::spawn_blocking(move || {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             let read = reader.each_row(&file, |_, row| {
-                bytes += row.outcome.body.len();
+                bytes += row.outcome.as_ref().map_or(0, |outcome| outcome.body.len());
                 batch.push(row);
-                let is_full = batch.len() == MAX_IMPORT_BATCH || bytes > MAX_BATCH_BYTES;
+                let is_full = batch.len() == MAX_BATCH_ROWS || bytes > MAX_BATCH_BYTES;
                 bytes = if is_full { 0 } else { bytes };
                 !is_full || sender.blocking_send(std::mem::take(&mut batch)).is_ok()
             });
@@ -105,26 +111,30 @@ impl Administration {
         });
         let mut done = 0;
         while let Some(batch) = batches.recv().await.filter(|batch| !batch.is_empty()) {
-            self.import_batch(&batch, &mut report).await?;
             done += batch.len() as u64;
+            self.import_batch(batch.into(), &mut report).await?;
             progress.send_replace(ImportEvent::Stored { done, lines: report.lines });
         }
         reading.await.map_err(Problem::unavailable)??;
         Ok(report)
     }
 
-    async fn import_batch(&self, batch: &[ImportRow], report: &mut ImportReport) -> Result<(), Problem> {
-        let mut inserted: HashSet<_> = self.store.import(batch).await?.into_iter().collect();
+    async fn import_batch(&self, batch: Arc<[ImportRow]>, report: &mut ImportReport) -> Result<(), Problem> {
+        let mut inserted: HashSet<_> = self.store.import(batch.clone()).await?.into_iter().collect();
+        let failed: Vec<_> = batch.iter().filter(|row| row.outcome.is_none()).map(|row| &row.key).collect();
+        self.store.list_ambiguous_records(&failed, "the earlier system stored a server error").await?;
         report.imported += inserted.len() as u64;
-        let present: Vec<_> = batch.iter().filter(|row| !inserted.remove(&row.key)).collect();
-        let sightings = try_join_all(present.iter().map(|row| self.store.look_up(&row.key))).await?;
-        for (row, record) in present.iter().zip(sightings).filter_map(|(row, sighting)| Some((row, sighting.record?))) {
-            let same_digest = record.digest == row.digest || record.hash_key != row.hash_key;
+        let (new, present): (Vec<_>, Vec<_>) = batch.iter().partition(|row| inserted.remove(&row.key));
+        report.ambiguous += new.iter().filter(|row| row.outcome.is_none()).count() as u64;
+        let found = try_join_all(present.iter().map(|row| self.store.look_up(&row.key))).await?;
+        for (row, record) in present.iter().zip(found).filter_map(|(row, found)| Some((row, found.record?))) {
+            let same_digest = record.digest == row.record.digest || record.hash_key != row.record.hash_key;
             match &record.progress {
                 _ if !record.imported => report.possible_double_executions.push(&row.key),
-                Progress::Settled(outcome) if *outcome != row.outcome || !same_digest => {
+                Progress::Settled(outcome) if Some(outcome) != row.outcome.as_ref() || !same_digest => {
                     report.differing.push(&row.key)
                 }
+                Progress::Ambiguous if row.outcome.is_some() || !same_digest => report.differing.push(&row.key),
                 _ => report.unchanged += 1,
             }
         }

@@ -2,6 +2,16 @@
 insert into canonhost.doubts (scope, operation, key, reason, raised_at_ms) values ($1, $2, $3, $4, canonhost.now_ms())
 on conflict do nothing;
 
+-- name: open_if_ambiguous
+insert into canonhost.doubts (scope, operation, key, reason, raised_at_ms)
+select scope, operation, key, $4, canonhost.now_ms() from canonhost.records
+where scope = $1 and operation = $2 and key = $3 and state = 'ambiguous' on conflict do nothing;
+
+-- name: close_unless_ambiguous
+delete from canonhost.doubts where scope = $1 and operation = $2 and key = $3 and not exists (
+  select 1 from canonhost.records where scope = $1 and operation = $2 and key = $3 and state = 'ambiguous'
+);
+
 -- name: close
 delete from canonhost.doubts where scope = $1 and operation = $2 and key = $3;
 

@@ -4,6 +4,16 @@
 insert into canonhost_doubts (scope, operation, key, reason, raised_at_ms) values (?1, ?2, ?3, ?4, cast(unixepoch('subsec') * 1000 as integer))
 on conflict do nothing;
 
+-- name: open_if_ambiguous
+insert into canonhost_doubts (scope, operation, key, reason, raised_at_ms)
+select scope, operation, key, ?4, cast(unixepoch('subsec') * 1000 as integer) from canonhost_records
+where scope = ?1 and operation = ?2 and key = ?3 and state = 'ambiguous' on conflict do nothing;
+
+-- name: close_unless_ambiguous
+delete from canonhost_doubts where scope = ?1 and operation = ?2 and key = ?3 and not exists (
+  select 1 from canonhost_records where scope = ?1 and operation = ?2 and key = ?3 and state = 'ambiguous'
+);
+
 -- name: close
 delete from canonhost_doubts where scope = ?1 and operation = ?2 and key = ?3;
 
