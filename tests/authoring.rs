@@ -18,13 +18,13 @@ fn write(folder: &Path, name: &str, text: impl ToString) {
     fs::write(folder.join(name), text.to_string()).unwrap();
 }
 
-struct Dev {
+pub struct Dev {
     process: Child,
     output: tempfile::NamedTempFile,
 }
 
 impl Dev {
-    fn start(folder: &Path, project: &str) -> Self {
+    pub fn start(folder: &Path, project: &str) -> Self {
         let output = tempfile::NamedTempFile::new().unwrap();
         let log = fs::File::options().append(true).open(&output).unwrap();
         let mut dev = canonhost();
@@ -32,7 +32,7 @@ impl Dev {
         Self { process: dev.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(), output }
     }
 
-    fn line(&mut self, containing: &str) -> String {
+    pub fn line(&mut self, containing: &str) -> String {
         eventually(containing, || {
             let output = fs::read_to_string(&self.output).unwrap();
             assert!(self.process.try_wait().unwrap().is_none(), "{output}");

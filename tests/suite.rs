@@ -5,6 +5,7 @@ mod applications;
 mod authentication;
 mod authoring;
 mod console;
+mod defaults;
 mod definitions;
 mod durability;
 mod effects;

@@ -69,6 +69,7 @@ pub fn print_applied(applied: &Applied, dry_run: bool) {
         tell("activate", "activated", format!("{} {}", release.operation, release.version));
     }
     say!("{}", if lines.is_empty() { "nothing is new".into() } else { lines.join("\n") });
+    applied.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
 pub fn unexercised(fields: &[String]) -> String {

@@ -38,4 +38,8 @@ pub trait Interpreter {
         step: Step,
         request: &CanonicalRequest,
     ) -> Result<Result<CanonicalRequest, Fault>, Self::Failure>;
+
+    /// Whether one side of the step reads several requests as one where the other side tells them apart. A mismatch
+    /// across such a step may be no more than another spelling of the recorded request.
+    fn is_inexact(&self, step: Step) -> Result<bool, Self::Failure>;
 }

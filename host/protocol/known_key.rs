@@ -4,7 +4,7 @@ use canonhost_mapping::{Fault, escape};
 use semver::Version;
 
 use super::{
-    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Outcome, Problem, Progress, Record,
+    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Outcome, Pin, Problem, Progress, Record,
     ReleaseId, representation,
 };
 
@@ -38,6 +38,8 @@ pub enum ReconciliationReason {
     Uncovered(String),
     #[error("its digest cannot judge a translated request")]
     LegacyMismatch,
+    #[error("it was read by a release that fills in other defaults than the retry's version does")]
+    InexactStep,
 }
 
 /// The verdict, if it needs no schema and no plugin. This is what keeps a byte-identical retry replaying whatever
@@ -62,13 +64,13 @@ pub fn judge<I: Interpreter>(
 ) -> Result<Verdict, I::Failure> {
     let mut judge = Judge { lineage, major, record, keyring, interpreter };
     let verdict = match (&record.pin, &record.digest) {
-        (Some(pin), Some(digest)) => judge.against_pin(&pin.reader, &pin.release, digest)?,
+        (Some(pin), Some(digest)) => judge.against_pin(pin, digest)?,
         _ => Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance),
     };
     if let Verdict::NeedsReconciliation(_) = verdict {
         // The operator's latest word on a request stands.
         for decision in record.overrides.iter().rev() {
-            if let Ok((request, _)) = judge.bring_to(&decision.release, &decision.release)?
+            if let Converted::Equivalent { request, .. } = judge.convert(&decision.release, &decision.release)?
                 && judge.matches(Digest::of(&request.text), &decision.digest)
             {
                 return Ok(if decision.same { Verdict::Same } else { Verdict::KeyReused(Difference::Overridden) });
@@ -111,39 +113,64 @@ struct Judge<'a, I> {
     interpreter: &'a mut I,
 }
 
+/// What came of reading a retry and translating it into another release.
+enum Converted {
+    Equivalent {
+        request: CanonicalRequest,
+        reader: ReleaseId,
+    },
+    NoEquivalent {
+        fault: Fault,
+        reader: ReleaseId,
+    },
+    /// The retry cannot be read or cannot be compared, so this verdict stands whatever the record's digest is.
+    Decided(Verdict),
+}
+
 impl<I: Interpreter> Judge<'_, I> {
     fn matches(&self, digest: Digest, stored: &Digest) -> bool {
         self.keyring.seal_as(self.record.hash_key.as_deref(), digest).as_ref() == Some(stored)
     }
 
-    fn against_pin(&mut self, reader: &Version, release: &Version, digest: &Digest) -> Result<Verdict, I::Failure> {
-        let (request, read_by) = match self.bring_to(reader, release)? {
-            Ok(brought) => brought,
-            Err(verdict) => return Ok(verdict),
+    fn against_pin(&mut self, pin: &Pin, digest: &Digest) -> Result<Verdict, I::Failure> {
+        let (request, reader) = match self.convert(&pin.reader, &pin.release)? {
+            Converted::Equivalent { request, reader } => (request, reader),
+            Converted::NoEquivalent { fault, reader } => {
+                return self.mismatch(pin, reader, Difference::NoEquivalent(fault));
+            }
+            Converted::Decided(verdict) => return Ok(verdict),
         };
-        let algorithm = self.lineage.find(release).map(|id| self.lineage[id].algorithm).unwrap_or_default();
-        let proves_less = algorithm != Algorithm::Sha256 || request.legacy.is_some();
-        let translated = self.lineage[read_by].version != *release;
-        Ok(if self.matches(fingerprint(algorithm, &request), digest) {
-            uncovered_input(&request)
-                .map_or(Verdict::Same, |input| Verdict::NeedsReconciliation(ReconciliationReason::Uncovered(input)))
-        } else if proves_less && translated {
-            Verdict::NeedsReconciliation(ReconciliationReason::LegacyMismatch)
+        let algorithm = self.lineage.find(&pin.release).map(|id| self.lineage[id].algorithm).unwrap_or_default();
+        let is_legacy_digest = algorithm != Algorithm::Sha256 || request.legacy.is_some();
+        let is_translated = self.lineage[reader].version != pin.release;
+        if self.matches(fingerprint(algorithm, &request), digest) {
+            let uncovered = uncovered_input(&request).map(ReconciliationReason::Uncovered);
+            Ok(uncovered.map_or(Verdict::Same, Verdict::NeedsReconciliation))
+        } else if is_legacy_digest && is_translated {
+            Ok(Verdict::NeedsReconciliation(ReconciliationReason::LegacyMismatch))
         } else {
-            Verdict::KeyReused(Difference::Digest)
-        })
+            self.mismatch(pin, reader, Difference::Digest)
+        }
     }
 
-    /// Reads the request and translates it into `release`. Readers are tried for whether they accept it, never
-    /// for whether they make it match.
-    fn bring_to(
-        &mut self,
-        first_reader: &Version,
-        release: &Version,
-    ) -> Result<Result<(CanonicalRequest, ReleaseId), Verdict>, I::Failure> {
+    /// A mismatch proves another intent only if the first attempt and the retry were read alike. What counts is
+    /// therefore the way between their two readers, and not the way to the release that the record pins.
+    fn mismatch(&self, pin: &Pin, reader: ReleaseId, difference: Difference) -> Result<Verdict, I::Failure> {
+        let first_reader = self.lineage.find(&pin.reader).or_else(|| self.lineage.find(&pin.release));
+        for step in self.lineage.path(reader, first_reader.unwrap_or(reader)) {
+            if self.interpreter.is_inexact(step)? {
+                return Ok(Verdict::NeedsReconciliation(ReconciliationReason::InexactStep));
+            }
+        }
+        Ok(Verdict::KeyReused(difference))
+    }
+
+    /// Reads the request and translates it into `release`. The first reader that accepts the request is used, even if
+    /// a later one would make it match, so that a request has only one meaning.
+    fn convert(&mut self, first_reader: &Version, release: &Version) -> Result<Converted, I::Failure> {
         let (lineage, major) = (self.lineage, self.major);
         let Some(release) = lineage.find(release) else {
-            return Ok(Err(Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance)));
+            return Ok(Converted::Decided(Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance)));
         };
         let first_reader = lineage.find(first_reader).filter(|_| first_reader.major == major);
         let mut readers = Vec::new();
@@ -154,34 +181,34 @@ impl<I: Interpreter> Judge<'_, I> {
         }
         let mut verdict = Verdict::NeedsReconciliation(ReconciliationReason::Incompatible);
         if !readers.iter().any(|&reader| lineage.is_compatible(&lineage.path(reader, release))) {
-            return Ok(Err(verdict));
+            return Ok(Converted::Decided(verdict));
         }
         for reader in readers {
             match self.interpreter.read(reader)? {
-                Ok(request) => return Ok(self.translate(request, reader, release)?.map(|request| (request, reader))),
+                Ok(request) => return self.translate(request, reader, release),
                 Err(refusal) => verdict = Verdict::Unreadable(refusal),
             }
         }
-        Ok(Err(verdict))
+        Ok(Converted::Decided(verdict))
     }
 
     fn translate(
         &mut self,
         mut request: CanonicalRequest,
-        from: ReleaseId,
-        to: ReleaseId,
-    ) -> Result<Result<CanonicalRequest, Verdict>, I::Failure> {
-        let path = self.lineage.path(from, to);
+        reader: ReleaseId,
+        release: ReleaseId,
+    ) -> Result<Converted, I::Failure> {
+        let path = self.lineage.path(reader, release);
         if !self.lineage.is_compatible(&path) {
-            return Ok(Err(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
+            return Ok(Converted::Decided(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
         }
         for step in path {
             request = match self.interpreter.step(step, &request)? {
                 Ok(equivalent) => equivalent,
-                Err(fault) => return Ok(Err(Verdict::KeyReused(Difference::NoEquivalent(fault)))),
+                Err(fault) => return Ok(Converted::NoEquivalent { fault, reader }),
             };
         }
-        Ok(Ok(request))
+        Ok(Converted::Equivalent { request, reader })
     }
 }
 

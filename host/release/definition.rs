@@ -52,6 +52,18 @@ pub struct Definition {
     pub digest: Algorithm,
     pub adapter: Option<Adaptation>,
     pub response: Option<Response>,
+    /// The host sets these when it publishes the release, and ignores any that a draft gives.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub reading_rules: BTreeSet<ReadingRule>,
+}
+
+/// A change in how requests are read. It holds only for releases that were published with it, because the records of
+/// earlier releases were fingerprinted without it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadingRule {
+    /// No default is filled in for a PATCH route or for a `readOnly` property.
+    SkipPatchAndReadOnlyDefaults,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -134,10 +146,16 @@ impl Definition {
         self.adapter.as_ref().is_some_and(|adapter| adapter.from.major == self.version.major)
     }
 
-    /// The manifest's keys in which two definitions differ.
+    /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
+    pub fn needs_format_2(&self) -> bool {
+        !self.reading_rules.is_empty()
+    }
+
+    /// The manifest's keys in which two definitions differ. The reading rules are not the author's, so they never
+    /// count as an edit.
     pub fn changed_keys(&self, other: &Self) -> Vec<String> {
         let (one, other) = (serde_json::json!(self), serde_json::json!(other));
-        let keys = one.as_object().into_iter().flatten();
+        let keys = one.as_object().into_iter().flatten().filter(|(key, _)| *key != "reading_rules");
         keys.filter(|(key, value)| other[key] != **value).map(|(key, _)| key.clone()).collect()
     }
 }

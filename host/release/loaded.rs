@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use canonhost_mapping::{Direction, Entry, Pointer, Program};
 use serde_json::{Value, json};
 
-use super::schema::RequestSchema;
+use super::schema::{ExcludedDefaults, RequestSchema};
 use super::{Definition, PluginError, Relation};
-use crate::sandbox::{Mappings, Plugin, PluginKind};
+use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind};
 
 /// A plugin, and what its `configure` returned at publish.
 #[derive(Clone)]
@@ -28,6 +28,7 @@ pub struct Release {
     pub response_version: u32,
     /// Built on first use, since most of a catalogue's releases see no traffic.
     schema: OnceLock<Result<RequestSchema, String>>,
+    excluded_defaults: OnceLock<ExcludedDefaults>,
     pub(super) programs: OnceLock<[Program; 2]>,
 }
 
@@ -38,25 +39,35 @@ impl Release {
         canonicalizer: Configured,
         adapter: Option<Configured>,
     ) -> Self {
-        let declared = adapter.as_ref().and_then(|adapter| match &adapter.plugin.kind {
-            PluginKind::Adapter(crate::sandbox::Adapter { mappings: Mappings::Declared(entries), .. }) => Some(entries),
-            _ => None,
-        });
-        let entries: Option<Arc<[Entry]>> = match definition.adapter.as_ref().map(|adapter| &adapter.relation) {
-            Some(Relation::Mapped { map, .. }) => Some(declared.unwrap_or(map).as_slice().into()),
-            _ => None,
-        };
         let inherited_version = parent.map_or(1, |parent| parent.response_version);
-        Self {
-            parameter_defaults: parent.zip(entries.as_deref()).map(parameter_defaults).unwrap_or_default(),
+        let mut release = Self {
             response_version: definition.response.as_ref().map_or(inherited_version, |response| response.version),
             definition,
             canonicalizer,
             adapter,
-            entries,
+            entries: None,
+            parameter_defaults: BTreeMap::new(),
             schema: OnceLock::new(),
+            excluded_defaults: OnceLock::new(),
             programs: OnceLock::new(),
-        }
+        };
+        release.entries = release.entries_in_force(parent);
+        release.parameter_defaults = parent.zip(release.entries.as_deref()).map(parameter_defaults).unwrap_or_default();
+        release
+    }
+
+    fn entries_in_force(&self, parent: Option<&Self>) -> Option<Arc<[Entry]>> {
+        let Relation::Mapped { map, .. } = &self.definition.adapter.as_ref()?.relation else { return None };
+        Some(match self.adapter.as_ref().map(|adapter| &adapter.plugin.kind) {
+            Some(PluginKind::Adapter(Adapter { mappings: Mappings::Declared(entries), .. })) => {
+                entries.as_slice().into()
+            }
+            _ => self.map_in_force(parent, map).into(),
+        })
+    }
+
+    pub fn excluded_defaults(&self) -> &ExcludedDefaults {
+        self.excluded_defaults.get_or_init(|| ExcludedDefaults::of(&self.definition))
     }
 
     pub fn schema(&self) -> Result<&RequestSchema, PluginError> {

@@ -129,6 +129,7 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
         digest: manifest.digest,
         adapter,
         response: manifest.response,
+        reading_rules: BTreeSet::new(),
     };
     Ok(Draft { definition, settings: RevisionSettings { effect, retention: manifest.retention, new_keys }, cases })
 }

@@ -1,6 +1,7 @@
 //! Releases: how they are written, how they read and translate a request, and the checks that they must pass.
 
 pub mod check;
+mod defaults;
 mod definition;
 mod effect;
 mod endpoint;
@@ -14,7 +15,7 @@ mod reading;
 pub mod schema;
 mod translation;
 
-pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, RevisionSettings};
+pub use definition::{Adaptation, Case, Definition, Draft, ReadingRule, Relation, Response, RevisionSettings};
 pub use effect::{Effect, HttpEffect, Rejection, SqlEffect};
 pub use endpoint::Endpoint;
 pub use loaded::{Configured, Release};

@@ -95,4 +95,9 @@ impl Interpreter for Reading<'_> {
         let [child, parent] = [step.child, step.parent].map(|id| &self.operation.releases[id].release);
         Ok(child.cross(&mut self.meter, parent, step.direction, request)?.into_result())
     }
+
+    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+        let [child, parent] = [step.child, step.parent].map(|id| &self.operation.releases[id].release);
+        child.is_inexact_step_from(parent)
+    }
 }

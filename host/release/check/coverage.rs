@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use canonhost_mapping::schema::{Kinds, NodeId, Place};
-use canonhost_mapping::{Pointer, Program, Segment, Transform};
+use canonhost_mapping::{Direction, Entry, Pointer, Program, Segment, Transform};
 use serde_json::Value;
 
 use super::constraints;
 use super::findings::{Findings, GapKind};
 use super::shape::{Origin, Shape};
-use crate::release::schema::RequestSchema;
+use crate::release::defaults::moved_by;
+use crate::release::schema::{ExcludedDefaults, RequestSchema};
 use crate::release::{Definition, PluginError, Release};
 
 /// Definitions that are used many times over can make a schema's fields exponentially many.
@@ -20,27 +21,36 @@ const MAX_GAPS: usize = 2_000;
 struct Side<'a> {
     definition: &'a Definition,
     schema: &'a RequestSchema,
+    excluded_defaults: &'a ExcludedDefaults,
 }
+
+impl<'a> Side<'a> {
+    fn of(release: &'a Release) -> Result<Self, PluginError> {
+        let excluded_defaults = release.excluded_defaults();
+        Ok(Self { definition: &release.definition, schema: release.schema()?, excluded_defaults })
+    }
+}
+
+const DEFAULT_IS_NOT_FILLED: &str = "no default is filled in for a PATCH or a `readOnly` property, so this entry takes no `legacy_default`; leave it out";
 
 pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
     let entries = new.entries.as_deref().unwrap_or_default();
-    let old = Side { definition: &old.definition, schema: old.schema()? };
-    let new = Side { definition: &new.definition, schema: new.schema()? };
+    let (old, new) = (Side::of(old)?, Side::of(new)?);
     let mut findings = Findings::default();
     let mut shape = Shape::of(old.schema.graph().root(), true);
     // No adapter ever sees a volatile value.
     old.definition.volatile.values().for_each(|at| _ = shape.remove(at, false, |_| Ok(())));
 
-    let program = Program::for_requests(entries, canonhost_mapping::Direction::Up, new.schema.graph());
-    for (entry, operation) in entries.iter().zip(program.transforms()) {
+    let program = Program::for_requests(entries, Direction::Up, new.schema.graph());
+    for (index, (entry, transform)) in entries.iter().zip(program.transforms()).enumerate() {
         let at = entry.pointers().first().map(|&at| at.clone()).unwrap_or_default();
-        let applied = match operation {
+        let applied = match transform {
             Transform::Remove(at, default) => shape.remove(at, false, |removed| {
                 findings.narrowing(at, "this field is removed");
-                check_removal(old.schema, &removed, at, default.as_ref().map(|(value,)| value))
+                check_removal(old, &entries[..index], &removed, at, default.as_ref().map(|(value,)| value))
             }),
-            Transform::Add(..) => shape.apply(operation),
-            _ => shape.apply(operation).map(|()| findings.reinterpretation(&at, "this field is moved or rewritten")),
+            Transform::Add(..) => shape.apply(transform),
+            _ => shape.apply(transform).map(|()| findings.reinterpretation(&at, "this field is moved or rewritten")),
         };
         if let Err(reason) = applied {
             findings.gap(&at, reason, GapKind::Other);
@@ -50,13 +60,14 @@ pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
     if !findings.gaps.is_empty() {
         return Ok(findings);
     }
-    let mut comparison = Comparison { new, findings, settled: HashSet::new(), enclosing: Vec::new() };
+    let mut comparison = Comparison { old, new, entries, findings, settled: HashSet::new(), enclosing: Vec::new() };
     comparison.shapes(&mut shape, &new.schema.graph().root(), &Pointer::default(), true);
     Ok(comparison.findings)
 }
 
 fn check_removal(
-    schema: &RequestSchema,
+    Side { definition, schema, excluded_defaults }: Side<'_>,
+    earlier_entries: &[Entry],
     removed: &Shape<'_>,
     at: &Pointer,
     legacy_default: Option<&Value>,
@@ -67,7 +78,14 @@ fn check_removal(
             .graph()
             .at(&at.prefix(at.0.len() - 1))
             .map_or(removed.required, |parent| at.field().is_some_and(|(_, name)| parent.requires(name)));
+    let has_excluded_default = excluded_defaults.contains_optional(&moved_by(earlier_entries, Direction::Down, at));
     match legacy_default {
+        None if has_excluded_default && removed.default.is_some() => Err(format!(
+            "{0} still fills in this field's default, so none of its requests would have an equivalent; first publish \
+             a minor that comes from {0} with the same schema, and let this release come from that minor",
+            definition.version
+        )),
+        Some(_) if has_excluded_default && !is_always_there => Err(DEFAULT_IS_NOT_FILLED.into()),
         None if removed.default.is_some() || removed.required => {
             Err("every old request has this field, so none would have an equivalent; give a `legacy_default`".into())
         }
@@ -84,7 +102,9 @@ fn check_removal(
 type Identities = [Vec<(NodeId, bool)>; 2];
 
 struct Comparison<'a> {
+    old: Side<'a>,
     new: Side<'a>,
+    entries: &'a [Entry],
     findings: Findings,
     /// Pairs of subschemas with no gap between them.
     settled: HashSet<Identities>,
@@ -202,13 +222,18 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Whether the old schema gives a default for a PATCH or a `readOnly` property to the field that ends up here.
+    fn had_excluded_default(&self, at: &Pointer) -> bool {
+        self.old.excluded_defaults.contains(&moved_by(self.entries, Direction::Down, at))
+    }
+
     fn unmatched(&mut self, field: &Shape<'_>, at: &Pointer) {
         if matches!(field.origin, Origin::Added { .. } | Origin::Custom)
             || field.touched && matches!(field.origin, Origin::Made)
         {
             return self.findings.gap(at, "an entry leads here, but the new schema has no such field", GapKind::Other);
         }
-        let default = field.default.clone();
+        let default = field.default.clone().filter(|_| !self.had_excluded_default(at));
         let kind = GapKind::Removed { needs_default: field.required || default.is_some(), default };
         self.findings.gap(at, "the new schema does not have this field", kind);
     }
@@ -228,6 +253,9 @@ impl<'a> Comparison<'a> {
                 let reason = match legacy_default {
                     None if default.is_some() || is_always_there => {
                         "every new request has this field, so its entry needs a `legacy_default`".into()
+                    }
+                    Some(_) if default.is_none() && !required && self.new.excluded_defaults.contains(at) => {
+                        DEFAULT_IS_NOT_FILLED.into()
                     }
                     Some(_) if default.is_none() && !required => {
                         "a `legacy_default` needs the field to be required, or to have a `default` in the schema \
@@ -254,7 +282,10 @@ impl<'a> Comparison<'a> {
                     let report = if old.default.is_some() { Findings::reinterpretation } else { Findings::narrowing };
                     report(&mut self.findings, at, "this field becomes required");
                 }
-                if old.default.as_ref() != default && !old.converted {
+                // A minor may stop filling in a default for a PATCH or a `readOnly` property. That step is inexact.
+                let stops_filling =
+                    || default.is_none() && (self.had_excluded_default(at) || self.new.excluded_defaults.contains(at));
+                if old.default.as_ref() != default && !old.converted && !stops_filling() {
                     self.findings.reinterpretation(at, "its default changes");
                 }
                 self.shapes(old, new, at, is_always_there);

@@ -106,13 +106,14 @@ fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
     Ok(Admitted { listed, change, unexercised: Vec::new() })
 }
 
-/// Loads the release's plugins and has them prepare for it.
+/// Builds a release as it would be published now: under the current reading rules, with its plugins configured.
 pub fn configure(
     mut definition: Definition,
     parent: Option<&Release>,
     context: &Context<'_>,
 ) -> Result<Release, Refusal> {
     rules::normalize(&mut definition)?;
+    definition.set_reading_rules(parent);
     let find = |id: &PluginId| {
         let plugin = context.plugins.get(id).cloned();
         let missing = || format!("the plugin {id} is unknown; upload it, or put it in the project's plugins folder");

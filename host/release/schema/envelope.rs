@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::references;
 use crate::release::Definition;
 
-const BODY_LOCATION: &str = "/$defs/body";
+pub const BODY_LOCATION: &str = "/$defs/body";
 
 pub fn around(body: Option<Value>, definition: &Definition, defaults: &BTreeMap<Pointer, Value>) -> Value {
     let part = |part: &str, names: Vec<&str>| {

@@ -3,6 +3,7 @@
 mod closure;
 mod diagnosis;
 mod envelope;
+mod excluded;
 mod references;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use canonhost_mapping::{Fault, Pointer, json};
 use jsonschema::{PatternOptions, Registry, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
+pub use self::excluded::ExcludedDefaults;
 pub use self::references::make_plain;
 use super::Definition;
 
@@ -21,7 +23,7 @@ const MAX_BACKTRACKS: usize = 100_000;
 const ENVELOPE_URI: &str = "urn:canonhost:request";
 
 pub struct RequestSchema {
-    /// The text that plugins are configured with.
+    /// The text that plugins are configured with. Like `graph`, it has only the defaults that the release fills in.
     text: String,
     graph: Schema,
     /// Compiled from the schema exactly as its author wrote it.
@@ -41,13 +43,32 @@ fn options<'a>() -> ValidationOptions<'a> {
         .offline()
 }
 
+/// The body's schema as its author wrote it.
+fn parse(definition: &Definition) -> Result<Option<Value>, String> {
+    let parse = |text: &String| json::parse_to_depth(text.as_bytes(), MAX_SCHEMA_DEPTH);
+    definition.schema.as_ref().map(parse).transpose().map_err(|fault| format!("schema: {fault}"))
+}
+
+/// The schema of the whole request and its graph, which is safe to walk.
+fn checked_envelope(
+    body: Option<Value>,
+    definition: &Definition,
+    parameter_defaults: &BTreeMap<Pointer, Value>,
+) -> Result<(Value, Schema), String> {
+    let envelope = envelope::around(body, definition, parameter_defaults);
+    let graph = Schema::new(&envelope);
+    references::check_expansion(&graph).map_err(|fault| format!("schema: {fault}"))?;
+    Ok((envelope, graph))
+}
+
 impl RequestSchema {
     pub fn new(definition: &Definition, parameter_defaults: &BTreeMap<Pointer, Value>) -> Result<Self, String> {
-        let parse = |text: &String| json::parse_to_depth(text.as_bytes(), MAX_SCHEMA_DEPTH);
-        let written = definition.schema.as_ref().map(parse).transpose().map_err(|fault| format!("schema: {fault}"))?;
-        let envelope = envelope::around(written.clone(), definition, parameter_defaults);
-        let graph = Schema::new(&envelope);
-        references::check_expansion(&graph).map_err(|fault| format!("schema: {fault}"))?;
+        let written = parse(definition)?;
+        let (mut envelope, mut graph) = checked_envelope(written.clone(), definition, parameter_defaults)?;
+        if definition.skips_excluded_defaults() {
+            envelope = ExcludedDefaults::new(definition, &envelope, graph).remove_from(&envelope)?;
+            graph = Schema::new(&envelope);
+        }
         let compile = |schema: &Value| {
             options().build(schema).map_err(|error| format!("schema: {}", diagnosis::describe(&error)))
         };

@@ -67,6 +67,9 @@ fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<byte
 pub struct Applied {
     pub plugins: Vec<AppliedPlugin>,
     pub releases: Vec<AppliedRelease>,
+    /// Published releases that need the operator's attention, whether or not this command names them.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -132,7 +135,10 @@ impl Service {
                 let (id, role, sha256) = (plugin.id.clone(), plugin.kind.name().into(), plugin.sha256.clone());
                 applied.plugins.push(AppliedPlugin { id, role, sha256, is_new });
             }
-            applied.releases = self.admit_releases(&apply, &catalogue, plugins, &mut change, actor).await?;
+            let (releases, operations) = self.admit_releases(&apply, &catalogue, plugins, &mut change, actor).await?;
+            applied.releases = releases;
+            applied.warnings =
+                blocking(move || operations.values().flat_map(|it| it.default_warnings()).collect()).await?;
             if apply.dry_run || change.is_empty() || self.commit(change, apply.mode == Mode::Scratch).await? {
                 break applied;
             }
@@ -160,7 +166,7 @@ impl Service {
         mut plugins: BTreeMap<PluginId, Arc<Plugin>>,
         change: &mut CatalogueChange,
         actor: &str,
-    ) -> Result<Vec<AppliedRelease>, Problem> {
+    ) -> Result<(Vec<AppliedRelease>, Operations), Problem> {
         let mut operations: Operations =
             catalogue.operations.iter().map(|(name, it)| (name.clone(), it.operation.clone())).collect();
         if apply.mode == Mode::Scratch {
@@ -187,21 +193,24 @@ impl Service {
                 change.add_revision(&listed);
                 change.audit(&Audit::new(actor, "publish", format!("{definition}, revision {}", listed.revision)));
             }
+            let activated = apply.activate && listed.state == State::Published && !definition.verify_only;
             applied.push(AppliedRelease {
                 operation: definition.operation.clone(),
                 version: definition.version.clone(),
                 change: kind,
                 revision: listed.revision,
-                activated: apply.activate && listed.state == State::Published && !definition.verify_only,
+                activated,
                 replaced: kind == Change::Published
                     && catalogue.listed(&definition.operation, &definition.version).is_ok(),
                 unexercised,
             });
             let empty = || Arc::new(Operation::new(&definition.operation, Vec::new()));
             let operation = operations.entry(definition.operation.as_str().into()).or_insert_with(empty);
-            *operation = Arc::new(operation.with(listed));
+            // The warnings describe the operation as it will be after the activations.
+            let state = if activated { State::Active } else { listed.state };
+            *operation = Arc::new(operation.with(Listed { state, ..listed }));
         }
-        Ok(applied)
+        Ok((applied, operations))
     }
 
     /// Whether the effect can run on this host and database.

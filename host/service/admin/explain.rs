@@ -85,6 +85,10 @@ impl Interpreter for Noting<'_> {
         self.note(Some(step.source()), step.target(), result);
         Ok(stepped)
     }
+
+    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+        self.reading.is_inexact(step)
+    }
 }
 
 fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, keyring: &Keyring) -> Explanation {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use semver::Version;
 use serde_json::Value;
 use toml::Table;
@@ -21,16 +21,16 @@ use crate::release::project::Project;
 use crate::release::{check, is_plain_name, manifest};
 
 const SCHEMA_FILE: &str = "request.schema.json";
+const NEEDS_SOURCE: &str = "the first release of an operation needs --schema FILE or --openapi FILE";
 const PLACEHOLDER: &str = include_str!("../starter/placeholder.sql");
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").required(true))]
 pub struct NewRelease {
     /// The project folder
     folder: PathBuf,
     operation: String,
     version: Version,
-    /// The body's JSON Schema
+    /// The body's JSON Schema [default: that of the earlier release]
     #[arg(long, group = "source", value_name = "FILE")]
     schema: Option<PathBuf>,
     /// An OpenAPI 3.0 or 3.1 file, in JSON or YAML
@@ -63,6 +63,7 @@ impl NewRelease {
         let releases = self.folder.join("releases");
         let target = releases.join(name).join(version.to_string());
         ensure!(!target.exists(), "{} exists already", target.display());
+        ensure!(self.schema.is_some() || self.openapi.is_some() || releases.is_dir(), "{NEEDS_SOURCE}");
         fs::create_dir_all(&releases).with_context(|| releases.display().to_string())?;
         let project = Project::read(&self.folder)?;
         let bench = LocalOperation::open(&project, name, &self.settings)?;
@@ -77,11 +78,14 @@ impl NewRelease {
 
         let route = self.route.clone().or(parent.map(|parent| parent.definition.route.clone()));
         let route = route.map_or_else(|| format!("POST /{name}").try_into(), Ok).map_err(anyhow::Error::msg)?;
-        let described = match (&self.openapi, &self.schema) {
-            (Some(file), _) => openapi::describe(file, &route)?,
-            (_, file) => {
-                Described { schema: file.as_deref().map(files::read_json).transpose()?, ..Described::default() }
+        let described = match (&self.openapi, &self.schema, parent) {
+            (Some(file), ..) => openapi::describe(file, &route)?,
+            (_, Some(file), _) => Described { schema: Some(files::read_json(file)?), ..Described::default() },
+            (.., Some(parent)) => {
+                let schema = parent.definition.schema.as_deref().map(serde_json::from_str).transpose()?;
+                Described { schema, ..Described::default() }
             }
+            (None, None, None) => bail!(NEEDS_SOURCE),
         };
         // It is written aside, so that a failure leaves nothing behind.
         let staging = tempfile::Builder::new().prefix(".new").tempdir_in(&releases)?;

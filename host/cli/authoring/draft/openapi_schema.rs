@@ -1,11 +1,13 @@
 //! Cuts a schema out of an OpenAPI document, as a JSON Schema 2020-12 that stands alone.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::openapi::{Files, Location};
 
 /// Prose and hints for other tools. A release never changes, so they would only go stale in it.
-const DROPPED: [&str; 13] = [
+const DROPPED: [&str; 12] = [
     "$id",
     "$schema",
     "deprecated",
@@ -15,7 +17,6 @@ const DROPPED: [&str; 13] = [
     "examples",
     "externalDocs",
     "nullable",
-    "readOnly",
     "title",
     "writeOnly",
     "xml",
@@ -66,9 +67,10 @@ impl Extraction<'_> {
         let Value::Object(mut keywords) = schema else { return Ok(schema) };
         let is_nullable = keywords.get("nullable") == Some(&true.into());
         if self.is_3_0 && keywords.contains_key("$ref") {
-            keywords.retain(|keyword, _| keyword == "$ref");
+            // OpenAPI 3.0 ignores the siblings of a reference, but authors who put `readOnly` there do mean it.
+            keywords.retain(|keyword, _| keyword == "$ref" || keyword == "readOnly");
         }
-        excuse_read_only(&mut keywords);
+        self.excuse_read_only(&mut keywords, at)?;
         keywords.retain(|keyword, _| {
             !DROPPED.contains(&keyword.as_str()) && !keyword.starts_with("x-") && keyword != "$defs"
         });
@@ -100,6 +102,37 @@ impl Extraction<'_> {
         Ok(if is_nullable { allow_null(keywords) } else { keywords.into() })
     }
 
+    /// A read-only property is required only in responses.
+    fn excuse_read_only(&mut self, keywords: &mut Map<String, Value>, at: &Location) -> anyhow::Result<()> {
+        let Some(Value::Array(required)) = keywords.get("required") else { return Ok(()) };
+        let mut still_required = Vec::new();
+        for name in required {
+            let property = name.as_str().and_then(|name| keywords.get("properties")?.get(name));
+            if !self.is_read_only(property.cloned().unwrap_or_default(), at)? {
+                still_required.push(name.clone());
+            }
+        }
+        keywords.insert("required".into(), still_required.into());
+        Ok(())
+    }
+
+    /// Whether a schema in the file of `at` says `readOnly`, by itself or through `$ref` and `allOf`.
+    fn is_read_only(&mut self, schema: Value, at: &Location) -> anyhow::Result<bool> {
+        let (mut pending, mut seen) = (vec![(schema, at.clone())], HashSet::new());
+        while let Some((schema, at)) = pending.pop() {
+            if schema["readOnly"] == true {
+                return Ok(true);
+            }
+            pending.extend(schema["allOf"].as_array().into_iter().flatten().map(|part| (part.clone(), at.clone())));
+            // A broken reference is reported with its exact location when the property itself is converted.
+            let target = schema["$ref"].as_str().and_then(|reference| self.files.resolve(&at, reference).ok());
+            if let Some(target) = target.filter(|target| seen.insert(target.clone())) {
+                pending.push((self.files.get(&target)?.unwrap_or_default(), target));
+            }
+        }
+        Ok(false)
+    }
+
     fn name(&mut self, from: &Location, reference: &str) -> anyhow::Result<String> {
         let target = self.files.resolve(from, reference)?;
         if let Some((_, name)) = self.definitions.iter().find(|(known, _)| *known == target) {
@@ -113,16 +146,6 @@ impl Extraction<'_> {
         }
         self.definitions.push((target, name.clone()));
         Ok(name)
-    }
-}
-
-/// A read-only property is required only in responses.
-fn excuse_read_only(keywords: &mut Map<String, Value>) {
-    let properties = keywords.get("properties").and_then(Value::as_object).into_iter().flatten();
-    let read_only: Vec<Value> =
-        properties.filter(|(_, it)| it["readOnly"] == true).map(|(name, _)| name.as_str().into()).collect();
-    if let Some(Value::Array(required)) = keywords.get_mut("required") {
-        required.retain(|name| !read_only.contains(name));
     }
 }
 
