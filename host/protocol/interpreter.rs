@@ -1,4 +1,4 @@
-//! What the decisions need from schemas and plugins.
+//! The interface through which the pure decisions use schemas and plugins.
 
 use std::collections::BTreeMap;
 
@@ -24,20 +24,57 @@ pub struct LegacyInput {
     pub covers: Vec<String>,
 }
 
-/// Reads and translates one request. The inner result is a verdict on the request; the outer error means that no
-/// verdict could be reached, and it ends the decision.
+/// Why a request was not read or translated. The two must never be confused: a refusal is a verdict that a client may
+/// act on, while a failure says nothing about the request.
+#[derive(Debug, Clone)]
+pub enum InterpretError<R, F> {
+    Refused(R),
+    Failed(F),
+}
+
+impl<R, F> From<F> for InterpretError<R, F> {
+    fn from(failure: F) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl<R, F> InterpretError<R, F> {
+    /// Gives the refusal, so that a caller can handle it and pass a failure on with `?`.
+    pub fn into_refusal(self) -> Result<R, F> {
+        match self {
+            Self::Refused(refusal) => Ok(refusal),
+            Self::Failed(failure) => Err(failure),
+        }
+    }
+
+    pub fn map_refusal<T>(self, convert: impl FnOnce(R) -> T) -> InterpretError<T, F> {
+        match self {
+            Self::Refused(refusal) => InterpretError::Refused(convert(refusal)),
+            Self::Failed(failure) => InterpretError::Failed(failure),
+        }
+    }
+}
+
+impl<R: Into<Self>, F: Into<Self>> From<InterpretError<R, F>> for Problem {
+    fn from(error: InterpretError<R, F>) -> Self {
+        error.into_refusal().map_or_else(Into::into, Into::into)
+    }
+}
+
+/// Reads and translates one request.
 pub trait Interpreter {
+    /// Why no verdict could be reached. It ends the decision.
     type Failure;
 
-    /// The request as sent, under one release.
-    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, Self::Failure>;
+    /// Reads the raw request as one release does.
+    fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, Self::Failure>>;
 
-    /// The request's equivalent one step away, or the place where it has none.
+    /// Gives the request's equivalent one step away. A refusal names the field that has no equivalent.
     fn step(
         &mut self,
         step: Step,
         request: &CanonicalRequest,
-    ) -> Result<Result<CanonicalRequest, Fault>, Self::Failure>;
+    ) -> Result<CanonicalRequest, InterpretError<Fault, Self::Failure>>;
 
     /// Whether one side of the step reads several requests as one where the other side tells them apart. A mismatch
     /// across such a step may be no more than another spelling of the recorded request.

@@ -42,9 +42,9 @@ pub enum ReconciliationReason {
     InexactStep,
 }
 
-/// The verdict, if it needs no schema and no plugin. This is what keeps a byte-identical retry replaying whatever
-/// has changed since.
-pub fn at_sight(record: &Record, request_hash: &Digest, keyring: &Keyring) -> Option<Verdict> {
+/// Gives the verdict if the record and the hash of the raw request are enough to reach it. No schema or plugin is
+/// asked, so a byte-identical retry replays whatever has changed since the first attempt.
+pub fn verdict_by_hash(record: &Record, request_hash: &Digest, keyring: &Keyring) -> Option<Verdict> {
     if record.progress == Progress::Redacted {
         return Some(Verdict::Redacted);
     }
@@ -54,7 +54,7 @@ pub fn at_sight(record: &Record, request_hash: &Digest, keyring: &Keyring) -> Op
     }
 }
 
-/// Compares by meaning, once [`at_sight`] has no answer.
+/// Compares the retry with the record by their canonical forms. Call it when [`verdict_by_hash`] has no answer.
 pub fn judge<I: Interpreter>(
     lineage: &Lineage,
     major: u64,
@@ -68,7 +68,7 @@ pub fn judge<I: Interpreter>(
         _ => Verdict::NeedsReconciliation(ReconciliationReason::UnknownProvenance),
     };
     if let Verdict::NeedsReconciliation(_) = verdict {
-        // The operator's latest word on a request stands.
+        // If an operator has decided about this request more than once, the latest decision counts.
         for decision in record.overrides.iter().rev() {
             if let Converted::Equivalent { request, .. } = judge.convert(&decision.release, &decision.release)?
                 && judge.matches(Digest::of(&request.text), &decision.digest)
@@ -89,8 +89,8 @@ pub enum NextStep {
     },
 }
 
-/// Acts on a verdict. `client` is any release of the client's major.
-pub fn follow(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<NextStep, Problem> {
+/// Turns a verdict into a replay, a wait for the provider, or a problem. `client` is any release of the client's major.
+pub fn next_step(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<NextStep, Problem> {
     verdict.into_result()?;
     let release = record.pin.and_then(|pin| lineage.find(&pin.release)).unwrap_or(client);
     match record.progress {
@@ -184,9 +184,9 @@ impl<I: Interpreter> Judge<'_, I> {
             return Ok(Converted::Decided(verdict));
         }
         for reader in readers {
-            match self.interpreter.read(reader)? {
+            match self.interpreter.read(reader) {
                 Ok(request) => return self.translate(request, reader, release),
-                Err(refusal) => verdict = Verdict::Unreadable(refusal),
+                Err(error) => verdict = Verdict::Unreadable(error.into_refusal()?),
             }
         }
         Ok(Converted::Decided(verdict))
@@ -203,9 +203,9 @@ impl<I: Interpreter> Judge<'_, I> {
             return Ok(Converted::Decided(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
         }
         for step in path {
-            request = match self.interpreter.step(step, &request)? {
+            request = match self.interpreter.step(step, &request) {
                 Ok(equivalent) => equivalent,
-                Err(fault) => return Ok(Converted::NoEquivalent { fault, reader }),
+                Err(error) => return Ok(Converted::NoEquivalent { fault: error.into_refusal()?, reader }),
             };
         }
         Ok(Converted::Equivalent { request, reader })

@@ -17,7 +17,7 @@ mod route;
 
 pub use digest::{Algorithm, Digest, Keyring};
 pub use identity::{IdempotencyKey, RecordKey, Scope};
-pub use interpreter::{CanonicalRequest, Interpreter, LegacyInput};
+pub use interpreter::{CanonicalRequest, InterpretError, Interpreter, LegacyInput};
 pub use lineage::{Lineage, Link, NewKeys, Node, ReleaseId, State, Step};
 pub use outcome::Outcome;
 pub use problem::{Code, Problem};

@@ -1,27 +1,41 @@
 //! What a request runs if its key is new.
 
-use super::{CanonicalRequest, Code, Interpreter, Lineage, NewKeys, Problem, ReleaseId, State};
+use super::{CanonicalRequest, Code, InterpretError, Interpreter, Lineage, NewKeys, Problem, ReleaseId, State};
 
 #[derive(Debug)]
 pub struct Plan {
+    /// The release that read the raw request.
     pub reader: ReleaseId,
-    /// Its effect runs, and the record pins it.
+    /// The release whose effect runs, and which the record pins.
     pub release: ReleaseId,
     pub request: CanonicalRequest,
 }
 
-/// The refusal holds only if the catalogue is current and no attempt with this key is recorded or in flight.
-pub fn plan<I: Interpreter>(
-    lineage: &Lineage,
-    major: u64,
-    interpreter: &mut I,
-) -> Result<Result<Plan, Problem>, I::Failure> {
+#[derive(Debug)]
+pub enum Decision {
+    Execute(Plan),
+    /// The client may be told this only if the catalogue is current and no attempt with this key is recorded or in
+    /// flight. Otherwise it might take a new key for a request that has run.
+    Refuse(Problem),
+}
+
+impl Decision {
+    pub fn into_result(self) -> Result<Plan, Problem> {
+        match self {
+            Self::Execute(plan) => Ok(plan),
+            Self::Refuse(problem) => Err(problem),
+        }
+    }
+}
+
+/// Reads the request in the client's major, and upgrades it as far as the releases allow.
+pub fn plan<I: Interpreter>(lineage: &Lineage, major: u64, interpreter: &mut I) -> Result<Decision, I::Failure> {
     let Some(reader) = lineage.reader(major) else {
-        return refuse(lineage, major, None, interpreter).map(Err);
+        return refuse(lineage, major, None, interpreter).map(Decision::Refuse);
     };
-    match interpreter.read(reader)? {
+    match interpreter.read(reader) {
         Ok(request) => upgrade(lineage, reader, request, interpreter),
-        Err(refusal) => refuse(lineage, major, Some(refusal), interpreter).map(Err),
+        Err(error) => refuse(lineage, major, Some(error.into_refusal()?), interpreter).map(Decision::Refuse),
     }
 }
 
@@ -30,9 +44,9 @@ fn upgrade<I: Interpreter>(
     reader: ReleaseId,
     request: CanonicalRequest,
     interpreter: &mut I,
-) -> Result<Result<Plan, Problem>, I::Failure> {
+) -> Result<Decision, I::Failure> {
     let mut plan = Plan { reader, release: reader, request };
-    // The request as it stands in an inactive release on the way.
+    // An inactive release runs no effect, so the request is kept apart from the plan while it passes through one.
     let mut passing = None;
     for step in lineage.path(reader, lineage.highest_active_descendant(reader)) {
         let node = &lineage[step.child];
@@ -40,21 +54,24 @@ fn upgrade<I: Interpreter>(
         if new_keys == NewKeys::Keep {
             break;
         }
-        match interpreter.step(step, passing.as_ref().unwrap_or(&plan.request))? {
+        match interpreter.step(step, passing.as_ref().unwrap_or(&plan.request)) {
             Ok(request) if node.state == State::Active => {
                 (plan, passing) = (Plan { reader, release: step.child, request }, None);
             }
             Ok(request) => passing = Some(request),
-            Err(fault) if new_keys == NewKeys::Upgrade => {
+            Err(InterpretError::Refused(fault)) if new_keys == NewKeys::Upgrade => {
                 let detail = format!("Correct the request: version {} cannot take it. {fault}.", node.version.major);
-                return Ok(Err(Problem::new(Code::RequestInvalid, detail).at(fault.pointer)));
+                return Ok(Decision::Refuse(Problem::new(Code::RequestInvalid, detail).at(fault.pointer)));
             }
-            Err(_) => break,
+            Err(InterpretError::Refused(_)) => break,
+            Err(InterpretError::Failed(failure)) => return Err(failure),
         }
     }
-    Ok(Ok(plan))
+    Ok(Decision::Execute(plan))
 }
 
+/// Chooses the refusal for a request that no active release accepts. If a release that awaits its activation would
+/// accept it, the client is told to retry instead of to correct the request.
 fn refuse<I: Interpreter>(
     lineage: &Lineage,
     major: u64,
@@ -69,9 +86,9 @@ fn refuse<I: Interpreter>(
         || Problem::new(Code::ReleaseNotActive, "No active release takes this request yet. Retry with the same key.");
     let awaiting = |&id: &ReleaseId| lineage[id].state == State::Published && !lineage[id].verify_only;
     for release in lineage.of_major(major).filter(awaiting) {
-        match interpreter.read(release)? {
+        match interpreter.read(release) {
             Ok(_) => return Ok(not_active()),
-            Err(problem) => _ = refusal.get_or_insert(problem),
+            Err(error) => _ = refusal.get_or_insert(error.into_refusal()?),
         }
     }
     Ok(refusal.unwrap_or_else(not_active))

@@ -84,7 +84,7 @@ pub enum Relation {
         #[serde(default)]
         options: Map<String, Value>,
     },
-    /// Gives the reason.
+    /// No mapping exists, for the reason that the author gives here.
     Incompatible(String),
 }
 
@@ -129,7 +129,7 @@ impl Definition {
         self.key_header.as_deref().unwrap_or("Idempotency-Key")
     }
 
-    /// Its canonicalizer, and then any adapter.
+    /// The plugins that it names: its canonicalizer, and then its adapter if it has one.
     pub fn plugins(&self) -> impl Iterator<Item = &PluginId> {
         std::iter::once(&self.canonicalizer).chain(self.adapter_plugin())
     }
@@ -141,7 +141,7 @@ impl Definition {
         }
     }
 
-    /// Whether it comes from a release of its own major.
+    /// Whether its parent has the same major version, which makes it a minor or a patch release.
     pub fn is_within_major(&self) -> bool {
         self.adapter.as_ref().is_some_and(|adapter| adapter.from.major == self.version.major)
     }

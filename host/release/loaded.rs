@@ -76,7 +76,8 @@ impl Release {
     }
 }
 
-/// Sends each of the parent's defaults through the map, and an empty request for those that the map adds.
+/// Finds the defaults of a release's query parameters and headers. Each default of the parent is translated through
+/// the map, which may rename it, and translating an empty request yields those that the map adds.
 fn parameter_defaults((parent, entries): (&Release, &[Entry])) -> BTreeMap<Pointer, Value> {
     let program = Program::without_schema(entries, Direction::Up);
     let inherited = parent.parameter_defaults.iter().filter_map(|(at, value)| {

@@ -21,8 +21,8 @@ pub use endpoint::Endpoint;
 pub use loaded::{Configured, Release};
 pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
-pub use reading::{PluginError, Unread};
-pub use translation::Crossing;
+pub use reading::{PluginError, ReadError, ReadRefusal};
+pub use translation::Translation;
 
 /// The known name that is closest to a mistyped one.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

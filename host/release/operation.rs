@@ -6,10 +6,12 @@ use canonhost_mapping::Fault;
 use semver::Version;
 
 use super::{PluginError, RawRequest, Release, RevisionSettings};
-use crate::protocol::{CanonicalRequest, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step};
+use crate::protocol::{
+    CanonicalRequest, InterpretError, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step,
+};
 use crate::sandbox::Meter;
 
-/// A release, with all about it that can change.
+/// A release as the catalogue lists it, with the settings and the state that can change after it is published.
 #[derive(Clone)]
 pub struct Listed {
     pub release: Arc<Release>,
@@ -20,7 +22,7 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// As it stands when it is first published.
+    /// A release in its first revision, not yet activated.
     pub fn published(release: Arc<Release>, settings: RevisionSettings) -> Self {
         Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None }
     }
@@ -29,7 +31,7 @@ impl Listed {
 #[derive(Clone)]
 pub struct Operation {
     pub name: Arc<str>,
-    /// In the order of the lineage.
+    /// In ascending order of version, so that a `ReleaseId` indexes both this and `lineage`.
     pub releases: Vec<Listed>,
     pub lineage: Lineage,
 }
@@ -78,7 +80,7 @@ impl Operation {
 /// Interprets one request with an operation's schemas and plugins.
 pub struct Reading<'a> {
     pub operation: &'a Operation,
-    pub sent: &'a RawRequest,
+    pub request: &'a RawRequest,
     pub max_depth: usize,
     pub meter: Meter,
 }
@@ -86,14 +88,21 @@ pub struct Reading<'a> {
 impl Interpreter for Reading<'_> {
     type Failure = PluginError;
 
-    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
+    fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
         let release = &self.operation.releases[release].release;
-        Ok(release.read(&mut self.meter, self.sent, self.max_depth)?.map_err(Problem::from))
+        release.read(&mut self.meter, self.request, self.max_depth).map_err(|error| error.map_refusal(Problem::from))
     }
 
-    fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
+    fn step(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<CanonicalRequest, InterpretError<Fault, PluginError>> {
         let [child, parent] = [step.child, step.parent].map(|id| &self.operation.releases[id].release);
-        Ok(child.cross(&mut self.meter, parent, step.direction, request)?.into_result())
+        child
+            .translate(&mut self.meter, parent, step.direction, request)?
+            .into_result()
+            .map_err(InterpretError::Refused)
     }
 
     fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {

@@ -22,7 +22,8 @@ pub struct RawRequest {
 #[derive(Debug, Clone)]
 pub enum RawBody {
     Whole(Bytes),
-    /// It cannot be read, but it may still be the very body that a record was made from.
+    /// The host will not read this body, but keeps its hash: a record may have been made from the same bytes under
+    /// other limits.
     Refused {
         hash: Digest,
         problem: Problem,
@@ -32,7 +33,7 @@ pub enum RawBody {
 pub type Pairs = Vec<(String, String)>;
 
 impl RawRequest {
-    /// Recognizes the same bytes again. Records keep it, so its recipe never changes.
+    /// The hash by which a byte-identical retry is recognized. Records store it, so its inputs must never change.
     pub fn hash(&self, major: u64) -> Digest {
         let body = match &self.body {
             RawBody::Whole(bytes) => Cow::Owned(Digest::of(bytes)),
@@ -72,11 +73,11 @@ impl RawRequest {
 
 fn unique_texts(
     part: &str,
-    sent: impl Iterator<Item = (String, Vec<u8>)>,
+    given: impl Iterator<Item = (String, Vec<u8>)>,
     is_declared: impl Fn(&str) -> bool,
 ) -> Result<Pairs, Fault> {
     let mut pairs = Pairs::new();
-    for (name, value) in sent {
+    for (name, value) in given {
         let refuse = |reason| Err(Fault::here(reason).within(&name).within(part));
         match String::from_utf8(value) {
             _ if !is_declared(&name) => return refuse("this parameter is unknown"),

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::raw_request::Pairs;
 use super::{RawBody, RawRequest, Release};
-use crate::protocol::{CanonicalRequest, Code, LegacyInput, Problem};
+use crate::protocol::{CanonicalRequest, Code, InterpretError, LegacyInput, Problem};
 use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
 
-/// No verdict on the request could be reached.
+/// A plugin or a schema failed, so nothing is known about the request.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum PluginError {
     #[error("{0} failed: {1}")]
@@ -23,73 +23,73 @@ pub enum PluginError {
 
 /// Why a release does not accept a request.
 #[derive(Debug, Clone)]
-pub enum Unread {
+pub enum ReadRefusal {
     Invalid(Fault),
-    /// For its size or its media type.
-    Refused(Problem),
-    /// The request passed, but what the canonicalizer made of it does not.
+    /// The body is too large, or has a media type that the release does not read.
+    Unsupported(Problem),
+    /// The raw request is valid, but the canonicalizer turned it into an invalid one.
     CanonicalFormInvalid(Fault),
 }
 
-impl From<Fault> for Unread {
+impl From<ReadRefusal> for Problem {
+    fn from(refusal: ReadRefusal) -> Self {
+        match refusal {
+            ReadRefusal::Unsupported(problem) => problem,
+            ReadRefusal::Invalid(fault) | ReadRefusal::CanonicalFormInvalid(fault) => Self::invalid(fault),
+        }
+    }
+}
+
+pub type ReadError = InterpretError<ReadRefusal, PluginError>;
+
+impl From<Fault> for ReadError {
     fn from(fault: Fault) -> Self {
-        Self::Invalid(fault)
+        Self::Refused(ReadRefusal::Invalid(fault))
     }
 }
 
-impl From<Unread> for Problem {
-    fn from(unread: Unread) -> Self {
-        match unread {
-            Unread::Refused(problem) => problem,
-            Unread::Invalid(fault) | Unread::CanonicalFormInvalid(fault) => Self::invalid(fault),
-        }
-    }
-}
+type ReadResult = Result<CanonicalRequest, ReadError>;
 
-pub type Read = Result<Result<CanonicalRequest, Unread>, PluginError>;
-
-/// Returns a verdict early, as `?` does a failure.
-macro_rules! accept {
-    ($verdict:expr) => {
-        match $verdict {
-            Ok(value) => value,
-            Err(refusal) => return Ok(Err(refusal.into())),
-        }
-    };
+/// For callers that need to know only whether a release accepts a request, and not why it does not.
+pub(super) fn unless_refused(read: ReadResult) -> Result<Option<CanonicalRequest>, PluginError> {
+    read.map(Some).or_else(|error| error.into_refusal().map(|_| None))
 }
 
 impl Release {
-    pub fn read(&self, meter: &mut Meter, sent: &RawRequest, max_depth: usize) -> Read {
-        let bytes = match &sent.body {
+    pub fn read(&self, meter: &mut Meter, raw: &RawRequest, max_depth: usize) -> ReadResult {
+        let bytes = match &raw.body {
             RawBody::Whole(bytes) => bytes,
-            RawBody::Refused { problem, .. } => return Ok(Err(Unread::Refused(problem.clone()))),
+            RawBody::Refused { problem, .. } => {
+                return Err(ReadError::Refused(ReadRefusal::Unsupported(problem.clone())));
+            }
         };
-        let parameters = accept!(sent.parameters(&self.definition));
-        self.read_parts(meter, parameters, &sent.media_type, bytes, max_depth)
+        let parameters = raw.parameters(&self.definition)?;
+        self.read_parts(meter, parameters, &raw.media_type, bytes, max_depth)
     }
 
     /// Reads a document as if a client had sent it, in JSON if the canonicalizer takes that.
-    pub fn read_document(&self, meter: &mut Meter, document: &Value) -> Read {
-        accept!(self.schema()?.check_parameters(document));
+    pub fn read_document(&self, meter: &mut Meter, document: &Value) -> ReadResult {
+        self.schema()?.check_parameters(document)?;
         let body = document.get("body").map(Value::to_string).unwrap_or_default();
-        match self.read_parts(
-            meter,
-            parameters_of(document),
-            "application/json",
-            body.as_bytes(),
-            json::MAX_DEPTH - 1,
-        )? {
-            Err(Unread::Refused(problem)) if problem.code == Code::MediaTypeUnsupported => self.adopt(meter, document),
-            read => Ok(read),
+        match self.read_parts(meter, parameters_of(document), "application/json", body.as_bytes(), json::MAX_DEPTH - 1)
+        {
+            Err(ReadError::Refused(ReadRefusal::Unsupported(problem)))
+                if problem.code == Code::MediaTypeUnsupported =>
+            {
+                self.read_translated(meter, document)
+            }
+            read => read,
         }
     }
 
-    /// The common media type that the canonicalizer does not turn down, or `*/*`.
+    /// Finds out by trial whether the canonicalizer reads JSON or forms. It gives `*/*` if it reads neither.
     pub fn media_type(&self) -> Result<&'static str, PluginError> {
         for (media_type, bytes) in [("application/json", "{}"), ("application/x-www-form-urlencoded", "a=")] {
             let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });
-            if !matches!(self.canonicalize(&mut Meter::default(), body, Default::default())?, Err(Unread::Refused(_))) {
-                return Ok(media_type);
+            match self.canonicalize(&mut Meter::default(), body, Default::default()) {
+                Err(ReadError::Refused(ReadRefusal::Unsupported(_))) => {}
+                Err(ReadError::Failed(error)) => return Err(error),
+                _ => return Ok(media_type),
             }
         }
         Ok("*/*")
@@ -102,72 +102,76 @@ impl Release {
         media_type: &str,
         bytes: &[u8],
         max_depth: usize,
-    ) -> Read {
+    ) -> ReadResult {
         let schema = self.schema()?;
-        accept!(schema.check_presence(!bytes.is_empty()));
-        let mut as_sent = None;
+        schema.check_presence(!bytes.is_empty())?;
+        let mut raw_json = None;
         if !bytes.is_empty() && media::is_json(media_type) {
-            let body = accept!(json::parse_to_depth(bytes, max_depth).map_err(|fault| fault.within("body")));
-            accept!(schema.check_body(&body));
-            as_sent = Some(body);
+            let body = json::parse_to_depth(bytes, max_depth).map_err(|fault| fault.within("body"))?;
+            schema.check_body(&body)?;
+            raw_json = Some(body);
         }
         let body = match bytes {
             [] => Body::Absent,
             _ => Body::Sent(Payload { media_type: media_type.to_owned(), bytes: bytes.to_vec() }),
         };
-        let request = accept!(self.canonicalize(meter, body, parameters)?);
-        if as_sent.is_none() && request.document.get("body").is_some_and(|body| is_deeper(body, max_depth)) {
-            return Ok(Err(Fault::new("/body", format!("this is nested more than {max_depth} levels deep")).into()));
+        let request = self.canonicalize(meter, body, parameters)?;
+        if raw_json.is_none() && request.document.get("body").is_some_and(|body| is_deeper(body, max_depth)) {
+            return Err(Fault::new("/body", format!("this is nested more than {max_depth} levels deep")).into());
         }
         let whole = self.with_volatile(&request)?;
-        let checked = match (&as_sent, whole.get("body")) {
-            (Some(sent), Some(body)) if sent == body => schema.check_parameters(&whole),
+        let checked = match (&raw_json, whole.get("body")) {
+            (Some(raw), Some(body)) if raw == body => schema.check_parameters(&whole),
             _ => schema.check(&whole),
         };
-        Ok(match checked {
+        match checked {
             Ok(()) => Ok(request),
-            Err(fault) if as_sent.is_some() => Err(Unread::CanonicalFormInvalid(fault)),
+            Err(fault) if raw_json.is_some() => Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault))),
             Err(fault) => Err(fault.into()),
-        })
+        }
     }
 
     /// Validates and canonicalizes a document that an adapter made. It has no volatile values.
-    pub(super) fn adopt(&self, meter: &mut Meter, document: &Value) -> Read {
+    pub(super) fn read_translated(&self, meter: &mut Meter, document: &Value) -> ReadResult {
         let schema = self.schema()?;
-        accept!(schema.check_without_volatile(document));
+        schema.check_without_volatile(document)?;
         let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
-        let request = accept!(self.canonicalize(meter, body, parameters_of(document))?);
+        let request = self.canonicalize(meter, body, parameters_of(document))?;
         if request.document != *document {
-            accept!(schema.check_without_volatile(&request.document).map_err(Unread::CanonicalFormInvalid));
+            schema
+                .check_without_volatile(&request.document)
+                .map_err(|fault| ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault)))?;
         }
-        Ok(Ok(request))
+        Ok(request)
     }
 
-    fn canonicalize(&self, meter: &mut Meter, body: Body, [mut headers, path, mut query]: [Pairs; 3]) -> Read {
+    fn canonicalize(&self, meter: &mut Meter, body: Body, [mut headers, path, mut query]: [Pairs; 3]) -> ReadResult {
         for (at, default) in &self.parameter_defaults {
             if let ([Segment::Key(part), Segment::Key(name)], Some(default)) = (at.0.as_slice(), default.as_str()) {
                 let pairs = if part == "headers" { &mut headers } else { &mut query };
-                pairs.extend(pairs.iter().all(|(sent, _)| sent != name).then(|| (name.clone(), default.to_owned())));
+                pairs.extend(pairs.iter().all(|(given, _)| given != name).then(|| (name.clone(), default.to_owned())));
             }
         }
         let plugin = &self.canonicalizer.plugin;
         let PluginKind::Canonicalizer(canonicalizer) = &plugin.kind else {
-            return Err(self.misbehaved("is no canonicalizer"));
+            return Err(self.misbehaved("is no canonicalizer").into());
         };
         let request = Request { body, headers, path, query };
         match canonicalizer.canonicalize(meter, &self.canonicalizer.configuration, &request) {
-            Err(error) => Err(PluginError::Call(plugin.id.clone(), error)),
-            Ok(Err(Refusal::Invalid(fault))) => Ok(Err(Fault::new(fault.pointer, fault.reason).into())),
-            Ok(Err(Refusal::UnsupportedMediaType(wanted))) => Ok(Err(Unread::Refused(Problem::new(
-                Code::MediaTypeUnsupported,
-                format!("Send the body with a Content-Type of {wanted}."),
-            )))),
-            Ok(Ok(canonical)) => self.inspect(canonical).map(Ok),
+            Ok(canonical) => Ok(self.check_output(canonical)?),
+            Err(InterpretError::Refused(Refusal::Invalid(fault))) => {
+                Err(Fault::new(fault.pointer, fault.reason).into())
+            }
+            Err(InterpretError::Refused(Refusal::UnsupportedMediaType(wanted))) => {
+                let detail = format!("Send the body with a Content-Type of {wanted}.");
+                Err(ReadError::Refused(ReadRefusal::Unsupported(Problem::new(Code::MediaTypeUnsupported, detail))))
+            }
+            Err(InterpretError::Failed(error)) => Err(PluginError::Call(plugin.id.clone(), error).into()),
         }
     }
 
-    /// Holds the canonicalizer to the rules of the interface.
-    fn inspect(&self, canonical: Canonical) -> Result<CanonicalRequest, PluginError> {
+    /// Checks that the canonicalizer's output keeps the rules of the plugin interface.
+    fn check_output(&self, canonical: Canonical) -> Result<CanonicalRequest, PluginError> {
         let parse = |text: &str| {
             json::parse(text.as_bytes()).map_err(|fault| self.misbehaved(&format!("wrote what is not JSON: {fault}")))
         };

@@ -8,6 +8,7 @@ pub use self::bindings::exports::canonhost::plugin::adaptation::Setup as Adapter
 use self::bindings::exports::canonhost::plugin::adaptation::{self as wit, Guest};
 use super::call::{Runtime, Usage};
 use super::{CallError, LoadError, Meter, PluginKind, wrong_world};
+use crate::protocol::InterpretError;
 
 mod bindings {
     wasmtime::component::bindgen!({ world: "adapter", path: "wit" });
@@ -43,9 +44,10 @@ impl Adapter {
         Ok((id, PluginKind::Adapter(this)))
     }
 
-    pub fn configure(&self, setup: &AdapterSetup) -> Result<Result<Vec<u8>, String>, CallError> {
+    pub fn configure(&self, setup: &AdapterSetup) -> Result<Vec<u8>, InterpretError<String, CallError>> {
         let input_bytes = setup.old_schema.len() + setup.new_schema.len();
-        self.call(&mut Meter::default(), input_bytes, |guest, store| guest.call_configure(store, setup))
+        self.call(&mut Meter::default(), input_bytes, |guest, store| guest.call_configure(store, setup))?
+            .map_err(InterpretError::Refused)
     }
 
     pub fn translate(
@@ -54,12 +56,12 @@ impl Adapter {
         configuration: &[u8],
         direction: Direction,
         document: &str,
-    ) -> Result<Result<String, Fault>, CallError> {
+    ) -> Result<String, InterpretError<Fault, CallError>> {
         let translated = self.call(meter, document.len(), |guest, store| match direction {
             Direction::Up => guest.call_upgrade(store, configuration, document),
             Direction::Down => guest.call_downgrade(store, configuration, document),
         })?;
-        Ok(translated.map_err(|none| Fault::new(none.pointer, none.reason)))
+        translated.map_err(|none| InterpretError::Refused(Fault::new(none.pointer, none.reason)))
     }
 
     fn call<T>(

@@ -9,6 +9,7 @@ pub use self::bindings::exports::canonhost::plugin::canonicalization::{
 };
 use super::call::{Runtime, Usage};
 use super::{CallError, LoadError, Meter, PluginKind, wrong_world};
+use crate::protocol::InterpretError;
 
 mod bindings {
     wasmtime::component::bindgen!({ world: "canonicalizer", path: "wit" });
@@ -26,8 +27,9 @@ impl Canonicalizer {
         Ok((format!("{}@{}", description.name, description.version), PluginKind::Canonicalizer(this)))
     }
 
-    pub fn configure(&self, setup: &Setup) -> Result<Result<Vec<u8>, String>, CallError> {
-        self.call(&mut Meter::default(), setup.schema.len(), |guest, store| guest.call_configure(store, setup))
+    pub fn configure(&self, setup: &Setup) -> Result<Vec<u8>, InterpretError<String, CallError>> {
+        self.call(&mut Meter::default(), setup.schema.len(), |guest, store| guest.call_configure(store, setup))?
+            .map_err(InterpretError::Refused)
     }
 
     pub fn canonicalize(
@@ -35,13 +37,14 @@ impl Canonicalizer {
         meter: &mut Meter,
         configuration: &[u8],
         request: &Request,
-    ) -> Result<Result<Canonical, Refusal>, CallError> {
+    ) -> Result<Canonical, InterpretError<Refusal, CallError>> {
         let body_bytes = match &request.body {
             Body::Absent => 0,
             Body::Sent(payload) => payload.bytes.len(),
             Body::Translated(text) => text.len(),
         };
-        self.call(meter, body_bytes, |guest, store| guest.call_canonicalize(store, configuration, request))
+        self.call(meter, body_bytes, |guest, store| guest.call_canonicalize(store, configuration, request))?
+            .map_err(InterpretError::Refused)
     }
 
     fn call<T>(

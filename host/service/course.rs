@@ -170,7 +170,12 @@ impl Course<'_> {
     async fn new_key(&self, trace: &mut Trace) -> Result<Reply, Halt> {
         let major = self.major();
         let plan = move |reading: &mut Reading<'_>| new_key::plan(&reading.operation.lineage, major, reading);
-        match self.service.interpret(self.served, &self.key, &self.sent, plan).await.flatten() {
+        match self
+            .service
+            .interpret(self.served, &self.key, &self.sent, plan)
+            .await
+            .and_then(new_key::Decision::into_result)
+        {
             Ok(plan) => {
                 trace.release = Some(self.served.operation.lineage[plan.release].version.clone());
                 self.execute(plan).await
@@ -185,7 +190,7 @@ impl Course<'_> {
 
     async fn known_key(&self, record: Record, trace: &mut Trace) -> Result<Reply, Halt> {
         (trace.key_is_known, trace.release) = (true, record.pin.as_ref().map(|pin| pin.release.clone()));
-        let verdict = match known_key::at_sight(&record, &self.request_hash, &self.service.keyring) {
+        let verdict = match known_key::verdict_by_hash(&record, &self.request_hash, &self.service.keyring) {
             Some(verdict) => verdict,
             None => self.judge(record.clone()).await?,
         };
@@ -194,7 +199,7 @@ impl Course<'_> {
             _ = self.service.store.raise_doubt(&self.key, &doubt.to_string()).await;
         }
         let lineage = &self.served.operation.lineage;
-        match known_key::follow(verdict, record, lineage, self.client)? {
+        match known_key::next_step(verdict, record, lineage, self.client)? {
             NextStep::Replay(outcome) => Ok(Reply::Replayed(outcome)),
             NextStep::AwaitProvider { release } => {
                 Ok(Reply::Executed(self.render(release, self.service.resume_call(self.key.clone()).await?)?))

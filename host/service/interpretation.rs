@@ -68,7 +68,8 @@ impl Service {
         let (max_depth, started) = (usize::from(self.settings.max_depth), Instant::now());
         let is_slow = served.slow_until.lock().is_some_and(|until| started < until);
         if !is_slow && sent.size_bytes() <= MAX_INLINE_BODY_BYTES {
-            let mut reading = Reading { operation: &served.operation, sent, max_depth, meter: Meter::inline() };
+            let mut reading =
+                Reading { operation: &served.operation, request: sent, max_depth, meter: Meter::inline() };
             let decision = decide(&mut reading);
             self.metrics.count_fuel(&key.operation, reading.meter.fuel);
             let needs_patience = matches!(decision, Err(PluginError::Call(_, CallError::InlineFuelExhausted)));
@@ -82,7 +83,7 @@ impl Service {
         let (operation, sent) = (served.operation.clone(), sent.clone());
         let (reply, answer) = tokio::sync::oneshot::channel();
         let task = Box::new(move || {
-            let mut reading = Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() };
+            let mut reading = Reading { operation: &operation, request: &sent, max_depth, meter: Meter::default() };
             _ = reply.send((decide(&mut reading), reading.meter.fuel));
         });
         let queue = &self.patient;

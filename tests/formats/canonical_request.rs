@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::components::{Body, Canonicalizer, FORM, Request, sent};
+use super::components::{Body, Canonicalizer, FORM, Request, request_with_body};
 use super::inputs;
 
 fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
@@ -13,10 +13,10 @@ fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
 #[test]
 fn a_document_holds_only_the_parts_that_were_sent() {
     let plugin = Canonicalizer::new("json", &json!({}));
-    let empty = Request { body: Body::Absent, ..sent("", "") };
+    let empty = Request { body: Body::Absent, ..request_with_body("", "") };
     assert_eq!(plugin.call(&empty).unwrap().document, "{}");
     let (query, headers) = (pairs(&[("z", "1"), ("q", "")]), pairs(&[("x-h", "\"")]));
-    let full = Request { query, headers, ..sent("application/json", "{}") };
+    let full = Request { query, headers, ..request_with_body("application/json", "{}") };
     assert_eq!(plugin.call(&full).unwrap().document, r#"{"body":{},"headers":{"x-h":"\""},"query":{"q":"","z":"1"}}"#);
     assert!(plugin.call(&Request { query: pairs(&[("q", "\0")]), ..empty }).is_err());
 }
@@ -88,8 +88,10 @@ fn options_that_cannot_apply_are_refused() {
 fn volatile_values_are_set_aside_by_name() {
     let volatile = [("ip", "/body/device/ip"), ("trace", "/query/q"), ("absent", "/body/time")];
     let plugin = Canonicalizer::with("json", &json!({}), &json!({}), &volatile).unwrap();
-    let request =
-        Request { query: pairs(&[("q", "7")]), ..sent("application/json", r#"{"device":{"ip":"a","os":1}}"#) };
+    let request = Request {
+        query: pairs(&[("q", "7")]),
+        ..request_with_body("application/json", r#"{"device":{"ip":"a","os":1}}"#)
+    };
     let canonical = plugin.call(&request).unwrap();
     assert_eq!(canonical.document, r#"{"body":{"device":{"os":1}}}"#);
     assert_eq!(canonical.volatile, pairs(&[("ip", "\"a\""), ("trace", "\"7\"")]));
@@ -130,7 +132,7 @@ proptest! {
 
     #[test]
     fn raw_body_hashes_the_bytes_as_sent_and_writes_what_json_does(value in inputs::json()) {
-        let request = sent("application/json", format!("{value:#}"));
+        let request = request_with_body("application/json", format!("{value:#}"));
         let [raw, json] = ["raw-body", "json"].map(|name| Canonicalizer::new(name, &json!({})).call(&request).unwrap());
         prop_assert_eq!(raw.document, json.document);
         prop_assert_eq!(raw.legacy.unwrap().bytes, format!("{value:#}").into_bytes());

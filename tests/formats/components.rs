@@ -65,7 +65,7 @@ fn schema_text(body: &Value) -> String {
     request_schema(body).unwrap().text().to_owned()
 }
 
-pub fn sent(media_type: &str, bytes: impl AsRef<[u8]>) -> Request {
+pub fn request_with_body(media_type: &str, bytes: impl AsRef<[u8]>) -> Request {
     let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.as_ref().to_vec() });
     Request { body, headers: Vec::new(), path: Vec::new(), query: Vec::new() }
 }
@@ -103,7 +103,7 @@ impl Canonicalizer {
 
     /// The canonical text of a body, or the pointer and the reason for which it is refused.
     pub fn body(&self, media_type: &str, bytes: impl AsRef<[u8]>) -> Result<String, String> {
-        match self.call(&sent(media_type, bytes)) {
+        match self.call(&request_with_body(media_type, bytes)) {
             Ok(Canonical { document, .. }) => {
                 Ok(document.strip_prefix("{\"body\":").unwrap().strip_suffix('}').unwrap().to_owned())
             }

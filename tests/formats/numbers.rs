@@ -78,8 +78,8 @@ fn long_numbers_keep_their_value_order_and_scale_as_pythons_decimals_do() {
     let script = "import decimal, sys
 decimal.getcontext().prec = 200
 for line in sys.stdin:
-    sent, canonical, scaled, other, order = map(decimal.Decimal, line.split())
-    print(sent == canonical, sent / 1000 == scaled, sent.compare(other) == order)";
+    original, canonical, scaled, other, order = map(decimal.Decimal, line.split())
+    print(original == canonical, original / 1000 == scaled, original.compare(other) == order)";
     let Some(answers) = ask("python3", "-c", script, &lines) else { return };
     lines.iter().zip(answers).for_each(|(line, answer)| assert_eq!(answer, "True True True", "{line}"));
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::components::{Canonicalizer, FORM, REBUILT, Request, sent};
+use super::components::{Canonicalizer, FORM, REBUILT, Request, request_with_body};
 use crate::gallery::guests;
 use crate::support::{Printed, canonhost, repository};
 
@@ -34,15 +34,18 @@ fn released_files_never_change() {
 #[test]
 fn known_requests_keep_their_digests() {
     let schema = json!({ "properties": { "amount": { "type": "number" }, "gift": { "default": false } } });
-    let with_query = Request { query: vec![("q".into(), "é".into())], ..sent("application/json", "{}") };
+    let with_query = Request { query: vec![("q".into(), "é".into())], ..request_with_body("application/json", "{}") };
     let plain = "266b6e0142a507f346269694b8a3cfba861cf33ac93200ad5cd3412361e7b351";
     for (plugin, request, expected) in [
-        ("json", sent("application/json", r#"{ "amount": 1.50 }"#), plain),
-        ("form", sent(FORM, "amount=15e-1"), plain),
+        ("json", request_with_body("application/json", r#"{ "amount": 1.50 }"#), plain),
+        ("form", request_with_body(FORM, "amount=15e-1"), plain),
         ("json", with_query, "28bd82fbb9d062c725390afc87b29f8712e38c8d940e80e5df176d2050a757bf"),
         (
             "json",
-            sent("application/json", r#"{"\uff61":1E21,"\ud83d\ude00":"\u001F\/","amount":9007199254740993}"#),
+            request_with_body(
+                "application/json",
+                r#"{"\uff61":1E21,"\ud83d\ude00":"\u001F\/","amount":9007199254740993}"#,
+            ),
             "fbfe43b1d7c96c05554a8376ba6a4c391a7f43adaa154a86f46c53e5d25d8302",
         ),
     ] {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Run;
 use super::dialect::Intent;
-use super::oracle::{Allowed, Record, Sent};
+use super::oracle::{Allowed, RawRequest, Record};
 use crate::support::{Reply, Request};
 
 /// A key that has been executed.
@@ -17,7 +17,7 @@ pub struct Known {
 
 impl Run<'_> {
     /// A request in a random release, which says as much of `intent` as it can, and sometimes something else.
-    fn request_near(&mut self, intent: &Intent, chance_of_change: f64) -> (Sent, Intent) {
+    fn request_near(&mut self, intent: &Intent, chance_of_change: f64) -> (RawRequest, Intent) {
         let random = &mut self.random;
         let release = &self.tree.0[random.random_range(0..self.tree.0.len())];
         let mut intent = intent.clone();
@@ -29,28 +29,28 @@ impl Run<'_> {
         intent.retain(|fact, value| fact.implied != Some(*value));
         let body = release.dialect.write(&intent, random.random());
         let text = if random.random() { body.to_string() } else { format!("{body:#}") };
-        (Sent { major: release.major, text }, intent)
+        (RawRequest { major: release.major, text }, intent)
     }
 
     fn fresh_key(&mut self) -> String {
         format!("{}-{:08x}", self.operation, self.random.random::<u32>())
     }
 
-    fn request(&mut self, key: &str, sent: &Sent) -> Request {
+    fn request(&mut self, key: &str, raw: &RawRequest) -> Request {
         let request = Request::new("POST", &self.any_host().url, &format!("/{}", self.operation));
-        request.token(self.token).key(key).major(sent.major).body(&sent.text)
+        request.token(self.token).key(key).major(raw.major).body(&raw.text)
     }
 
-    fn send(&mut self, key: &str, sent: &Sent) -> String {
-        let reply = self.request(key, sent).send();
-        self.judge(key, sent, &reply)
+    fn send(&mut self, key: &str, raw: &RawRequest) -> String {
+        let reply = self.request(key, raw).send();
+        self.judge(key, raw, &reply)
     }
 
-    fn judge(&mut self, key: &str, sent: &Sent, reply: &Reply) -> String {
+    fn judge(&mut self, key: &str, raw: &RawRequest, reply: &Reply) -> String {
         let verdict = reply.verdict();
         let (allowed, record): (Allowed, _) = match self.known.get(key) {
-            Some(known) => (self.tree.known_key(&known.record, sent), None),
-            None => self.tree.new_key(sent).map_or_else(|refusal| (refusal, None), |it| (&["executed"][..], Some(it))),
+            Some(known) => (self.tree.known_key(&known.record, raw), None),
+            None => self.tree.new_key(raw).map_or_else(|refusal| (refusal, None), |it| (&["executed"][..], Some(it))),
         };
         let known = self.known.get(key);
         let violation = match verdict.as_str() {
@@ -63,14 +63,14 @@ impl Run<'_> {
         };
         let record_was = known.map(|known| (known.record.first.clone(), self.tree.0[known.record.release].version()));
         if let Some(kind) = violation {
-            self.violation(kind, format!("{sent:?} after {record_was:?} got {}, not {allowed:?}", reply.text()));
+            self.violation(kind, format!("{raw:?} after {record_was:?} got {}, not {allowed:?}", reply.text()));
         }
-        let crosses = record_was.is_some_and(|(first, _)| first.major != sent.major);
+        let crosses = record_was.is_some_and(|(first, _)| first.major != raw.major);
         self.report.seen(if crosses { format!("{verdict} across majors") } else { verdict.clone() });
         if let Some(record) = record.filter(|_| verdict == "executed") {
             let release = self.tree.0[record.release].version();
             if reply.json()["release"] != release {
-                self.violation("a wrong effect", format!("{sent:?} got {}, and should run {release}", reply.text()));
+                self.violation("a wrong effect", format!("{raw:?} got {}, and should run {release}", reply.text()));
             }
             self.known.insert(key.to_owned(), Known { record, outcome: reply.body.clone() });
         }
@@ -79,20 +79,20 @@ impl Run<'_> {
 
     /// Three copies of a first attempt, at once.
     pub fn race(&mut self) {
-        let (key, (sent, _)) = (self.fresh_key(), self.request_near(&Intent::new(), 0.6));
-        let copies = [(); 3].map(|()| self.request(&key, &sent));
+        let (key, (raw, _)) = (self.fresh_key(), self.request_near(&Intent::new(), 0.6));
+        let copies = [(); 3].map(|()| self.request(&key, &raw));
         let mut replies = std::thread::scope(|scope| {
             copies.each_ref().map(|copy| scope.spawn(|| copy.send())).map(|thread| thread.join().unwrap())
         });
         replies.sort_by_key(|reply| reply.verdict() != "executed");
-        replies.iter().for_each(|reply| _ = self.judge(&key, &sent, reply));
+        replies.iter().for_each(|reply| _ = self.judge(&key, &raw, reply));
     }
 
     pub fn retry(&mut self) {
         let Some((key, known)) = self.known.iter().choose(&mut self.random) else { return };
         let (key, Record { first, intent, .. }) = (key.clone(), known.record.clone());
-        let sent = if self.random.random_bool(0.15) { first } else { self.request_near(&intent, 0.25).0 };
-        self.send(&key, &sent);
+        let raw = if self.random.random_bool(0.15) { first } else { self.request_near(&intent, 0.25).0 };
+        self.send(&key, &raw);
     }
 
     /// Two requests under one key, and then in the other order under another.

@@ -22,7 +22,7 @@ const DEFAULT_SEEDS: u64 = 6;
 const RELEASES_PER_TREE: usize = 8;
 const ACTIONS_PER_RELEASE: usize = 40;
 
-/// With every kind of change, what a run must have met for its silence to mean anything.
+/// What a run must have met, besides every kind of change. Otherwise finding no violation would prove little.
 const MUST_BE_SEEN: [&str; 15] = [
     "Minor",
     "Upgrade",
@@ -46,7 +46,7 @@ on_both_engines!(every_answer_is_the_one_that_the_intents_call_for);
 #[derive(Default)]
 struct Report {
     counts: BTreeMap<String, usize>,
-    /// The first of each kind.
+    /// The first violation of each kind.
     violations: BTreeMap<&'static str, String>,
 }
 
@@ -56,7 +56,7 @@ impl Report {
     }
 }
 
-/// The life of one operation.
+/// One operation's random history of releases, commands and requests.
 struct Run<'a> {
     operation: String,
     random: ChaCha8Rng,

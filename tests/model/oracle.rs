@@ -41,12 +41,12 @@ impl Release {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Sent {
+pub struct RawRequest {
     pub major: u64,
     pub text: String,
 }
 
-impl Sent {
+impl RawRequest {
     fn body(&self) -> Value {
         serde_json::from_str(&self.text).unwrap()
     }
@@ -54,7 +54,7 @@ impl Sent {
 
 #[derive(Debug, Clone)]
 pub struct Record {
-    pub first: Sent,
+    pub first: RawRequest,
     pub intent: Intent,
     pub reader: usize,
     pub release: usize,
@@ -101,9 +101,9 @@ impl Tree {
     }
 
     /// The record that a new key makes, or its refusal.
-    pub fn new_key(&self, sent: &Sent) -> Result<Record, Allowed> {
-        let read = self.reader(sent.major).and_then(|id| Some((id, self.0[id].dialect.read(&sent.body())?)));
-        let (reader, intent) = read.ok_or_else(|| self.refusal(sent))?;
+    pub fn new_key(&self, raw: &RawRequest) -> Result<Record, Allowed> {
+        let read = self.reader(raw.major).and_then(|id| Some((id, self.0[id].dialect.read(&raw.body())?)));
+        let (reader, intent) = read.ok_or_else(|| self.refusal(raw))?;
         let descends = |id, release: &Release| release.state == State::Active && self.ancestry(id).contains(&reader);
         let mut release = reader;
         for id in self.branch(self.highest(descends).unwrap(), reader).into_iter().rev() {
@@ -115,15 +115,15 @@ impl Tree {
                 _ => {}
             }
         }
-        Ok(Record { first: sent.clone(), intent, reader, release })
+        Ok(Record { first: raw.clone(), intent, reader, release })
     }
 
-    fn refusal(&self, sent: &Sent) -> Allowed {
+    fn refusal(&self, raw: &RawRequest) -> Allowed {
         let in_state =
-            |state| self.0.iter().filter(move |release| release.major == sent.major && release.state == state);
+            |state| self.0.iter().filter(move |release| release.major == raw.major && release.state == state);
         if in_state(State::Retired).next().is_some() {
             &["version-retired"]
-        } else if in_state(State::Published).any(|release| release.dialect.read(&sent.body()).is_some()) {
+        } else if in_state(State::Published).any(|release| release.dialect.read(&raw.body()).is_some()) {
             &["release-not-active"]
         } else if in_state(State::Active).next().is_some() {
             &["request-invalid"]
@@ -132,13 +132,13 @@ impl Tree {
         }
     }
 
-    pub fn known_key(&self, record: &Record, sent: &Sent) -> Allowed {
-        if *sent == record.first {
+    pub fn known_key(&self, record: &Record, raw: &RawRequest) -> Allowed {
+        if *raw == record.first {
             return &["replayed"];
         }
-        let remembered = (record.first.major == sent.major).then_some(record.reader);
-        let mut readers = [remembered, self.reader(sent.major), self.latest_of(sent.major)].into_iter().flatten();
-        let Some((reader, intent)) = readers.find_map(|id| Some((id, self.0[id].dialect.read(&sent.body())?))) else {
+        let remembered = (record.first.major == raw.major).then_some(record.reader);
+        let mut readers = [remembered, self.reader(raw.major), self.latest_of(raw.major)].into_iter().flatten();
+        let Some((reader, intent)) = readers.find_map(|id| Some((id, self.0[id].dialect.read(&raw.body())?))) else {
             return &["request-invalid", "needs-reconciliation"];
         };
         let steps = [self.branch(reader, record.release), self.branch(record.release, reader)].concat();

@@ -1,4 +1,4 @@
-//! One operation of a project folder, loaded with its plugins but not put on trial.
+//! One operation of a project folder, with its plugins loaded and configured. The checks of a publish are not run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -56,11 +56,11 @@ pub fn compare(old: &Release, new: &Release) -> Result<Findings, PluginError> {
             findings.gap(&at, reason, GapKind::Other);
         }
     }
-    // After a faulty entry, the comparison would only report its echoes.
+    // A faulty entry leaves the shape wrong, so comparing it would only report consequences of the same fault.
     if !findings.gaps.is_empty() {
         return Ok(findings);
     }
-    let mut comparison = Comparison { old, new, entries, findings, settled: HashSet::new(), enclosing: Vec::new() };
+    let mut comparison = Comparison { old, new, entries, findings, verified: HashSet::new(), enclosing: Vec::new() };
     comparison.shapes(&mut shape, &new.schema.graph().root(), &Pointer::default(), true);
     Ok(comparison.findings)
 }
@@ -107,7 +107,7 @@ struct Comparison<'a> {
     entries: &'a [Entry],
     findings: Findings,
     /// Pairs of subschemas with no gap between them.
-    settled: HashSet<Identities>,
+    verified: HashSet<Identities>,
     enclosing: Vec<Identities>,
 }
 
@@ -120,9 +120,9 @@ impl<'a> Comparison<'a> {
             Origin::Added { .. } | Origin::Custom => return,
         };
         let is_plain = !old.touched && !self.new.definition.volatile.values().any(|inner| inner.starts_with(at));
-        // Entries cannot name every depth of a recursive definition. Below the first, each translation's own check
-        // gives a changed field no equivalent.
-        let is_known = |pair: &Identities| self.settled.contains(pair) || self.enclosing.contains(pair);
+        // Entries cannot name every depth of a recursive definition, so only its first level is compared. A changed
+        // field at a deeper level is still caught, because each translation is checked when it is made.
+        let is_known = |pair: &Identities| self.verified.contains(pair) || self.enclosing.contains(pair);
         if self.findings.gaps.len() >= MAX_GAPS || (is_plain && identities.as_ref().is_some_and(is_known)) {
             return;
         }
@@ -132,10 +132,10 @@ impl<'a> Comparison<'a> {
             self.children(old, new, at, is_always_there);
         }
         self.enclosing.pop();
-        self.settled.extend(identities.filter(|_| is_plain && self.findings.gaps.len() == gaps));
+        self.verified.extend(identities.filter(|_| is_plain && self.findings.gaps.len() == gaps));
     }
 
-    /// Whether the two have any value in common.
+    /// Compares the types and values that the two allow, and says whether they have any in common.
     fn values(&mut self, old: &Shape<'_>, new: &Place<'_>, at: &Pointer) -> bool {
         let (was, is) = (old.kinds.without(Kinds::NULL), new.kinds().without(Kinds::NULL));
         if was != Kinds::NONE && !was.has(is) {

@@ -37,7 +37,7 @@ pub enum GapKind {
         needs_default: bool,
         default: Option<Value>,
     },
-    /// The note itself gives the cure.
+    /// No entry can be proposed, so the note says what to do.
     Other,
 }
 
@@ -46,12 +46,12 @@ pub struct Findings {
     pub gaps: Vec<Gap>,
     /// Where an old request may have no equivalent.
     pub narrowings: Vec<Note>,
-    /// What else only a major may do.
+    /// Other changes of meaning, which only a major version may make.
     pub reinterpretations: Vec<Note>,
 }
 
 impl Gap {
-    /// The entry that would mend it, as a line of `map`.
+    /// The entry that would close this gap, written as a line of `map`.
     pub fn cure(&self) -> Option<String> {
         let (verb, needs_default, default) = match &self.kind {
             GapKind::Added { needs_default, default } => ("added", needs_default, default),

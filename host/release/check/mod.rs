@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::rules::is_reserved_header;
 pub use self::trial::{CONCURRENT_CALLS, example};
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
+use crate::protocol::InterpretError;
 use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind, Setup};
 
 /// Every reason that was found, each with its cure.
@@ -124,9 +125,9 @@ pub fn configure(
     let mut release = Release::new(definition, parent, canonicalizer, adapter);
     let (definition, schema) = (&release.definition, release.schema()?.text().to_owned());
     let outcome = |id: &PluginId, configured| match configured {
-        Ok(Ok(configuration)) => Ok(configuration),
-        Ok(Err(reason)) => Err(format!("{id} cannot be configured: {reason}")),
-        Err(error) => Err(PluginError::Call(id.clone(), error).to_string()),
+        Ok(configuration) => Ok(configuration),
+        Err(InterpretError::Refused(reason)) => Err(format!("{id} cannot be configured: {reason}")),
+        Err(InterpretError::Failed(error)) => Err(PluginError::Call(id.clone(), error).to_string()),
     };
 
     let PluginKind::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.kind else {
@@ -183,8 +184,8 @@ fn check_step(
 
     let report = trial::of_step(parent, release, &findings)?;
     cases::check(parent, release, cases)?.unless_empty()?;
-    let left_behind = report.left_behind.or_else(|| findings.narrowings.first().map(ToString::to_string));
-    match left_behind {
+    let without_equivalent = report.without_equivalent.or_else(|| findings.narrowings.first().map(ToString::to_string));
+    match without_equivalent {
         Some(example) if !within_major && !has_new_keys => Err(format!(
             "some requests of {} have no equivalent here. Say what becomes of their new keys, with [adapter] \
              new_keys = \"upgrade\" (refuse them), \"upgrade-or-keep\" or \"keep\" (run the older effect)\n{example}",
@@ -198,6 +199,6 @@ fn check_step(
 /// Whether a draft has a stored release's operation and version, but not its definition.
 pub fn redefines(draft: &Draft, stored: &Definition) -> bool {
     let mut definition = draft.definition.clone();
-    let is_namesake = definition.operation == stored.operation && definition.version == stored.version;
-    is_namesake && rules::normalize(&mut definition).is_ok() && !definition.changed_keys(stored).is_empty()
+    let is_same_version = definition.operation == stored.operation && definition.version == stored.version;
+    is_same_version && rules::normalize(&mut definition).is_ok() && !definition.changed_keys(stored).is_empty()
 }

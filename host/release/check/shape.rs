@@ -74,9 +74,9 @@ impl<'s> Shape<'s> {
     }
 
     /// Calls `change` on each shape at a pointer.
-    fn visit(&mut self, way: &[Segment], change: &mut dyn FnMut(&mut Self) -> Applied) -> Applied {
+    fn visit(&mut self, path: &[Segment], change: &mut dyn FnMut(&mut Self) -> Applied) -> Applied {
         self.touched = true;
-        let Some((first, rest)) = way.split_first() else { return change(self) };
+        let Some((first, rest)) = path.split_first() else { return change(self) };
         if matches!(self.origin, Origin::Custom) {
             return Err("this lies inside a `custom` field; leave it to that entry".into());
         }
@@ -153,14 +153,14 @@ impl<'s> Shape<'s> {
     /// Takes out the field at a pointer, and tells `inspect` about it.
     pub fn remove(&mut self, at: &Pointer, prune: bool, mut inspect: impl FnMut(Self) -> Applied) -> Applied {
         let (holders, keys) = at.split_at_holder();
-        // The parts of a request always exist as shapes, even when empty.
+        // The body, headers, path and query are never dropped, because they exist as shapes even when they are empty.
         let droppable = if prune { keys.len().saturating_sub(if holders.0.is_empty() { 2 } else { 1 }) } else { 0 };
         self.visit(&holders.0, &mut |holder| inspect(holder.take(&keys, droppable)?))
     }
 
     /// `Remove` is left to [`Shape::remove`], since its caller has more to check.
-    pub fn apply(&mut self, operation: &Transform) -> Applied {
-        match operation {
+    pub fn apply(&mut self, transform: &Transform) -> Applied {
+        match transform {
             Transform::Add(at, default) => {
                 let Some((parents, name)) = at.field() else { return Ok(()) };
                 let legacy_default = default.clone().map(|(value,)| value);
@@ -174,7 +174,7 @@ impl<'s> Shape<'s> {
                 let ((holders, from), (_, to)) = (from.split_at_holder(), to.split_at_holder());
                 let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
                 let shared = shared.min(from.len().saturating_sub(1)).min(to.len().saturating_sub(1));
-                // Whether the field is required counts from the parent that it stays in.
+                // The move starts at the deepest parent that both pointers share, so that `required` is relative to it.
                 let parent = from[..shared].iter().fold(holders, |parent, key| parent.key(key));
                 self.visit(&parent.0, &mut |parent| {
                     let taken = parent.take(&from[shared..], droppable)?;

@@ -13,7 +13,7 @@ fn holds_fields(value: &Value) -> bool {
 }
 
 impl RequestSchema {
-    /// `value` has passed validation, so this can only make a valid request invalid.
+    /// Refuses any field that no subschema names. `value` must already have passed validation.
     pub(super) fn check_closed(&self, ids: Vec<NodeId>, value: &Value) -> Result<(), Fault> {
         if ids.is_empty() {
             return Ok(());

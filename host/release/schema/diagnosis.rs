@@ -1,5 +1,5 @@
 //! Says why a body is invalid. The validator's own account of a failed `oneOf` or `anyOf` holds every error of every
-//! branch, which for a recursive schema doubles with each level of the request. So unions are looked into apart.
+//! branch, which for a recursive schema doubles with each level of the request. So unions are checked separately.
 
 use canonhost_mapping::schema::NodeId;
 use canonhost_mapping::{Fault, escape};
@@ -11,7 +11,7 @@ use super::closure::UNKNOWN_FIELD;
 use super::{RequestSchema, options};
 
 impl RequestSchema {
-    /// `None` if all that is wrong is that `excused` fields are missing.
+    /// Finds the first fault, or gives `None` if the only faults are that `excused` fields are missing.
     pub(super) fn diagnose(
         &self,
         validator: &Validator,

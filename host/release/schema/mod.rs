@@ -31,7 +31,7 @@ pub struct RequestSchema {
     volatile: Vec<String>,
     without_unions: OnceLock<Option<Validator>>,
     registry: OnceLock<Option<Registry<'static>>>,
-    /// For each subschema that has been asked about alone.
+    /// A validator for each subschema, compiled when that subschema is first matched by itself.
     parts: Vec<OnceLock<Option<Box<Validator>>>>,
     patterns: BTreeMap<String, Validator>,
 }

@@ -10,7 +10,8 @@ use super::sample::SampleRequest;
 use super::{Access, Command};
 use crate::protocol::known_key::{self, NextStep};
 use crate::protocol::{
-    CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step, new_key,
+    CanonicalRequest, Code, Digest, InterpretError, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step,
+    new_key,
 };
 use crate::release::{PluginError, Reading};
 use crate::service::Service;
@@ -73,17 +74,29 @@ impl Noting<'_> {
 impl Interpreter for Noting<'_> {
     type Failure = PluginError;
 
-    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
-        let read = self.reading.read(release)?;
-        self.note(None, release, read.as_ref().map_err(ToString::to_string));
-        Ok(read)
+    fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
+        let read = self.reading.read(release);
+        match &read {
+            Ok(request) => self.note(None, release, Ok(request)),
+            Err(InterpretError::Refused(problem)) => self.note(None, release, Err(problem.to_string())),
+            Err(InterpretError::Failed(_)) => {}
+        }
+        read
     }
 
-    fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
-        let stepped = self.reading.step(step, request)?;
-        let result = stepped.as_ref().map_err(|fault| format!("no equivalent: {fault}"));
+    fn step(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<CanonicalRequest, InterpretError<Fault, PluginError>> {
+        let stepped = self.reading.step(step, request);
+        let result = match &stepped {
+            Ok(equivalent) => Ok(equivalent),
+            Err(InterpretError::Refused(fault)) => Err(format!("no equivalent: {fault}")),
+            Err(InterpretError::Failed(_)) => return stepped,
+        };
         self.note(Some(step.source()), step.target(), result);
-        Ok(stepped)
+        stepped
     }
 
     fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
@@ -92,12 +105,12 @@ impl Interpreter for Noting<'_> {
 }
 
 fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, keyring: &Keyring) -> Explanation {
-    let (lineage, sent) = (&reading.operation.lineage, reading.sent);
+    let (lineage, sent) = (&reading.operation.lineage, reading.request);
     let major = lineage[client].version.major;
     let mut noting = Noting { reading, steps: Vec::new(), digest: None };
     let mut decide = || -> Result<(&str, String), Problem> {
         let Some(record) = record else {
-            let plan = new_key::plan(lineage, major, &mut noting)??;
+            let plan = new_key::plan(lineage, major, &mut noting)?.into_result()?;
             noting.digest = Some(Digest::of(&plan.request.text));
             return Ok((
                 "executed",
@@ -106,13 +119,13 @@ fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, key
         };
         // The steps are worth showing even where the host would not need them.
         let judged = known_key::judge(lineage, major, record, keyring, &mut noting);
-        let at_sight = known_key::at_sight(record, &sent.hash(major), keyring);
+        let at_sight = known_key::verdict_by_hash(record, &sent.hash(major), keyring);
         let how = if at_sight.is_some() {
             "The request is byte for byte the recorded one."
         } else {
             "The request is the recorded one."
         };
-        match known_key::follow(at_sight.map_or(judged, Ok)?, record.clone(), lineage, client)? {
+        match known_key::next_step(at_sight.map_or(judged, Ok)?, record.clone(), lineage, client)? {
             NextStep::Replay(_) => Ok(("replayed", how.into())),
             NextStep::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
         }

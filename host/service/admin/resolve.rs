@@ -124,7 +124,7 @@ impl Service {
         let vouch = move |mut reading: Reading<'_>| {
             let lineage = &reading.operation.lineage;
             let major = lineage[client].version.major;
-            let at_sight = known_key::at_sight(&record, &reading.sent.hash(major), &keyring);
+            let at_sight = known_key::verdict_by_hash(&record, &reading.request.hash(major), &keyring);
             match at_sight.map_or_else(|| known_key::judge(lineage, major, &record, &keyring, &mut reading), Ok)? {
                 Verdict::NeedsReconciliation(_) => {}
                 Verdict::Same => return Err(Problem::refused("the host already replays this request")),
@@ -133,7 +133,7 @@ impl Service {
                     .map_err(|problem| Problem::refused(format!("the host has a verdict: {problem}")))?,
             }
             let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or(client);
-            let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)??.text));
+            let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)?.text));
             let digest = digest.ok_or_else(|| Problem::refused("this host lacks the key to the record's hashes"))?;
             Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })
         };

@@ -64,7 +64,7 @@ impl Service {
         let sent = head.sent(&operation.releases[client].release.definition, RawBody::Whole(body))?;
         let major = operation.lineage[client].version.major;
         let plan = move |mut reading: Reading<'_>| new_key::plan(&reading.operation.lineage, major, &mut reading);
-        self.with_reading(operation, sent, plan).await??.map(drop)
+        self.with_reading(operation, sent, plan).await??.into_result().map(drop)
     }
 
     pub(super) async fn with_reading<T: Send + 'static>(
@@ -77,6 +77,7 @@ impl Service {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
         let (max_depth, _turn) = (self.settings.max_depth.into(), self.administering.lock().await);
-        blocking(move || work(Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() })).await
+        blocking(move || work(Reading { operation: &operation, request: &sent, max_depth, meter: Meter::default() }))
+            .await
     }
 }

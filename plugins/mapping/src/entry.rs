@@ -49,7 +49,7 @@ pub struct EntryText {
     custom: Option<Vec<Pointer>>,
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
     legacy_default: Option<Value>,
-    /// TOML has no `null`, and rounds long numbers.
+    /// The value as JSON text, because TOML has no `null` and rounds long numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     legacy_default_json: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -27,7 +27,7 @@ impl Fault {
         Self { pointer: pointer.into(), reason: reason.into() }
     }
 
-    /// A fault at the value in hand. Callers add the way there with [`Fault::within`] as they unwind, so that
+    /// A fault at the current value. Callers prefix its pointer with [`Fault::within`] as they unwind, so that
     /// a walk that finds nothing builds no pointers.
     pub fn here(reason: impl Into<String>) -> Self {
         Self::new("", reason)

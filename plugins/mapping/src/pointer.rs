@@ -68,7 +68,7 @@ impl Pointer {
         matches!(self.0.as_slice(), [Segment::Key(part), _] if part != "body")
     }
 
-    /// Calls `visitor` on each value that this points to. A fault comes back with the way to its value.
+    /// Calls `visitor` on each value that this points to. A fault comes back with the pointer to its value.
     pub fn visit(&self, document: &mut Value, visitor: &mut Visitor<'_>) -> Result<(), Fault> {
         visit(&self.0, document, visitor)
     }

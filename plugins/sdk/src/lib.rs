@@ -23,7 +23,7 @@ fn encode(configuration: &impl serde::Serialize) -> Result<Vec<u8>, String> {
     serde_json::to_vec(configuration).map_err(|error| error.to_string())
 }
 
-/// Traps on bytes that `configure` did not write: that is the plugin's failure, and no verdict on a request.
+/// Traps on bytes that `configure` did not write: that is a failure of the plugin, not a refusal of the request.
 fn decode<T: serde::de::DeserializeOwned>(configuration: &[u8]) -> T {
     serde_json::from_slice(configuration).expect("the configuration comes from this plugin's `configure`")
 }

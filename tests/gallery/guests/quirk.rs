@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use canonhost_sdk::{Value, serde_json};
 
-/// No trial makes this text, so only a client can bring on what it triggers.
+/// The trial never generates this text, so a quirk that it triggers passes publishing and shows only for a client.
 pub const RARE: &str = "a rare value";
 
 pub fn store(options: &str, configuration: Vec<u8>) -> Vec<u8> {

@@ -15,7 +15,7 @@ use crate::files::{FileError, read_json, read_text};
 const GET_NODE: &str = "install Node.js 20 or later, with npm";
 const GET_PYTHON: &str = "install Python 3.11 or later, with its venv module";
 
-/// Without any of these, the component imports nothing.
+/// Each of these features would add an import, and a plugin may have none.
 const JAVASCRIPT_FEATURES: [&str; 5] = ["stdio", "random", "clocks", "http", "fetch-event"];
 
 const BINDINGS: &str = "bindings";
@@ -44,7 +44,7 @@ pub fn build_python(folder: &Path, out: &Path) -> anyhow::Result<()> {
     let requirements: Vec<_> =
         lists.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str).collect();
     let tools = folder.join(".venv");
-    // A virtual environment stops working when it is moved, so its place counts too.
+    // A virtual environment stops working when it is moved, so its path is part of what was installed.
     install_once(&tools, &format!("{} {requirements:?}", tools.display()), || {
         run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&tools), GET_PYTHON)?;
         let install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--"];
@@ -56,7 +56,7 @@ pub fn build_python(folder: &Path, out: &Path) -> anyhow::Result<()> {
         command.current_dir(&sources).env("VIRTUAL_ENV", &tools).args(["--wit-path", "wit", "--world", world]);
         run(command.args(arguments).arg(destination), "delete .venv and build again").map(drop)
     };
-    // The component gets its own. These are for the project's tests, type checker and editor.
+    // The build makes its own bindings for the component. These serve the project's tests, type checker and editor.
     if !folder.join(BINDINGS).exists() {
         componentize(&["bindings"], &folder.join(BINDINGS))?;
     }

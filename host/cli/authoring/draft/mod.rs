@@ -46,7 +46,7 @@ pub struct NewRelease {
     settings: crate::sandbox::Settings,
 }
 
-/// What a source says about a request. Where it is silent, the earlier release's word stands.
+/// What a schema or an OpenAPI file says about a request. A setting that it omits is taken from the earlier release.
 #[derive(Default)]
 struct Described {
     schema: Option<Value>,
@@ -66,13 +66,13 @@ impl NewRelease {
         ensure!(self.schema.is_some() || self.openapi.is_some() || releases.is_dir(), "{NEEDS_SOURCE}");
         fs::create_dir_all(&releases).with_context(|| releases.display().to_string())?;
         let project = Project::read(&self.folder)?;
-        let bench = LocalOperation::open(&project, name, &self.settings)?;
-        let mut earlier = bench.operation.releases.iter().map(|listed| &listed.release);
+        let local = LocalOperation::open(&project, name, &self.settings)?;
+        let mut earlier = local.operation.releases.iter().map(|listed| &listed.release);
         let parent = earlier.rfind(|it| {
             self.from.as_ref().map_or(it.definition.version < *version, |from| it.definition.version == *from)
         });
         ensure!(
-            parent.is_some() || (self.from.is_none() && bench.operation.releases.is_empty()),
+            parent.is_some() || (self.from.is_none() && local.operation.releases.is_empty()),
             "{name} has no such earlier release"
         );
 
@@ -87,7 +87,7 @@ impl NewRelease {
             }
             (None, None, None) => bail!(NEEDS_SOURCE),
         };
-        // It is written aside, so that a failure leaves nothing behind.
+        // The release is written to a temporary folder first, so that a failure leaves nothing behind.
         let staging = tempfile::Builder::new().prefix(".new").tempdir_in(&releases)?;
         let folder = staging.path().join("release");
         fs::create_dir(&folder)?;
@@ -98,11 +98,11 @@ impl NewRelease {
         let draft = manifest::read(&folder)?;
         let (questions, refusal) = match parent {
             Some(parent) => {
-                let drafted = map::draft(parent, draft, &bench.context())?;
+                let drafted = map::draft(parent, draft, &local.context())?;
                 text += &drafted.table;
                 (drafted.questions, drafted.refusal)
             }
-            None => (0, check::admit(draft, &bench.context()).err()),
+            None => (0, check::admit(draft, &local.context()).err()),
         };
         fs::write(folder.join(manifest::FILE_NAME), text)?;
         fs::create_dir_all(releases.join(name))?;

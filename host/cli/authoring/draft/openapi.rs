@@ -49,7 +49,7 @@ impl Files {
             let text = read_text(file)?;
             let parsed = match file.extension().is_some_and(|extension| extension == "json") {
                 true => serde_json::from_str(&text).map_err(anyhow::Error::from),
-                // Otherwise the country NO would be read as false.
+                // Without strict booleans, YAML would read the country code NO as false.
                 false => serde_saphyr::from_str_with_options(
                     &text,
                     serde_saphyr::options! { strict_booleans: true, budget: Some(budget()) },
@@ -85,7 +85,7 @@ impl Files {
     }
 
     /// The object at a location, past any references. It is null if there is none.
-    fn follow(&mut self, mut location: Location) -> anyhow::Result<(Value, Location)> {
+    fn dereference(&mut self, mut location: Location) -> anyhow::Result<(Value, Location)> {
         for _ in 0..MAX_REFERENCE_CHAIN {
             let value = self.get(&location)?.unwrap_or_default();
             let Some(reference) = value["$ref"].as_str() else { return Ok((value, location)) };
@@ -109,7 +109,7 @@ pub fn describe(file: &Path, route: &Route) -> anyhow::Result<Described> {
     let version = document["openapi"].as_str().map_or_else(|| document["openapi"].to_string(), str::to_owned);
     ensure!(version.starts_with("3."), "{} is not an OpenAPI 3.0 or 3.1 document", file.display());
     let (path, method) = (route.path(), route.method().to_ascii_lowercase());
-    let (item, item_at) = files.follow(root.below("paths").below(&path))?;
+    let (item, item_at) = files.dereference(root.below("paths").below(&path))?;
     if item.get(&method).is_none() {
         let near = nearest(&path, document["paths"].as_object().into_iter().flatten().map(|(path, _)| path.as_str()));
         bail!(
@@ -123,7 +123,7 @@ pub fn describe(file: &Path, route: &Route) -> anyhow::Result<Described> {
     let operation_at = item_at.below(&method);
     for (owner, at) in [(&item, &item_at), (&item[&method], &operation_at)] {
         for index in 0..owner["parameters"].as_array().map_or(0, Vec::len) {
-            let (parameter, at) = files.follow(at.below("parameters").below(&index.to_string()))?;
+            let (parameter, at) = files.dereference(at.below("parameters").below(&index.to_string()))?;
             let name = parameter["name"].as_str().with_context(|| format!("{at}: the parameter has no name"))?;
             let lower = name.to_ascii_lowercase();
             match parameter["in"].as_str() {
@@ -136,7 +136,7 @@ pub fn describe(file: &Path, route: &Route) -> anyhow::Result<Described> {
         }
     }
     let mut described = Described { query: Some(query), headers: Some(headers), key_header, ..Described::default() };
-    let (body, body_at) = files.follow(operation_at.below("requestBody"))?;
+    let (body, body_at) = files.dereference(operation_at.below("requestBody"))?;
     if let Some(content) = body["content"].as_object().filter(|content| !content.is_empty()) {
         let media_type = content
             .keys()

@@ -1,13 +1,13 @@
 //! `canonhost plugin test`: the checks of a publish, and probes for the mistakes that a trial can miss.
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use canonhost_mapping::json;
 use serde_json::{Value, json};
 
-use super::bench::{Bench, Drafts, Subject};
-use super::body_alone;
+use super::harness::{Drafts, Harness, Subject};
+use super::request_with_body;
 use crate::cli::output::say;
-use crate::protocol::{CanonicalRequest, Problem};
+use crate::protocol::{CanonicalRequest, InterpretError, Problem};
 use crate::release::Release;
 use crate::sandbox::{Adapter, Body, Mappings, Meter, Payload, PluginKind, Request};
 
@@ -50,30 +50,30 @@ impl Tally {
 
 impl Test {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut bench = Bench::new(self.subject)?;
-        let given = bench.given_drafts()?;
-        let plugin = bench.plugin.clone();
+        let mut harness = Harness::new(self.subject)?;
+        let given = harness.given_drafts()?;
+        let plugin = harness.plugin.clone();
         say!("ok       imports nothing, and describes itself as the {} {}", plugin.kind.name(), plugin.id);
         let (mut tally, fixtures) = (Tally::default(), serde_json::from_str::<Value>(FIXTURES)?);
         let has_own_schema = given.is_some();
         let drafts = match (given, &plugin.kind) {
             (Some(drafts), _) => drafts,
             (None, PluginKind::Canonicalizer(_)) => {
-                let mut drafts = bench.canonicalizing(&fixtures["old"])?;
+                let mut drafts = harness.canonicalizing(&fixtures["old"])?;
                 drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;
                 drafts
             }
             (None, PluginKind::Adapter(Adapter { mappings: Mappings::FromRelease, .. })) => {
-                bench.adapting(&fixtures["old"], &fixtures["new"], &fixtures["map"])?
+                harness.adapting(&fixtures["old"], &fixtures["new"], &fixtures["map"])?
             }
             (None, PluginKind::Adapter(_)) => {
                 say!("skipped  the checks of a publish; give --schema OLD --schema NEW, or --release DIR");
                 return Ok(());
             }
         };
-        check_publish(&mut bench, &drafts, &mut tally);
-        if !bench.is_adapter()
-            && let Some(release) = bench.configure(&drafts).ok().and_then(|mut releases| releases.pop())
+        check_publish(&mut harness, &drafts, &mut tally);
+        if !harness.is_adapter()
+            && let Some(release) = harness.configure(&drafts).ok().and_then(|mut releases| releases.pop())
         {
             tally.check("answers a malformed body without a trap", survives_malformed_bodies(&release));
             if !has_own_schema {
@@ -85,12 +85,12 @@ impl Test {
     }
 }
 
-fn check_publish(bench: &mut Bench, drafts: &Drafts, tally: &mut Tally) {
-    let claim = match bench.is_adapter() {
+fn check_publish(harness: &mut Harness, drafts: &Drafts, tally: &mut Tally) {
+    let claim = match harness.is_adapter() {
         true => "accounts for every field, does as it declares, and loses nothing",
         false => "is deterministic, leaves its own output unchanged, and ignores no field",
     };
-    for field in tally.check(claim, bench.admit(drafts)).into_iter().flat_map(|admitted| admitted.unexercised) {
+    for field in tally.check(claim, harness.admit(drafts)).into_iter().flat_map(|admitted| admitted.unexercised) {
         say!("skipped  {field}, for which no valid request was found");
     }
 }
@@ -103,7 +103,7 @@ fn survives_malformed_bodies(release: &Release) -> anyhow::Result<()> {
         let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });
         let request = Request { body, headers: Vec::new(), path: Vec::new(), query: Vec::new() };
         let answer = canonicalizer.canonicalize(&mut Meter::default(), &release.canonicalizer.configuration, &request);
-        if let Err(error) = answer {
+        if let Err(InterpretError::Failed(error)) = answer {
             bail!("for the body {}: {error}", bytes.escape_ascii());
         }
     }
@@ -113,7 +113,9 @@ fn survives_malformed_bodies(release: &Release) -> anyhow::Result<()> {
 fn probe(release: &Release, tally: &mut Tally) {
     let read = |body: &str| -> anyhow::Result<CanonicalRequest> {
         let document = json!({ "body": json::parse(body.as_bytes())? });
-        release.read_document(&mut Meter::default(), &document)?.map_err(|unread| Problem::from(unread).into())
+        release
+            .read_document(&mut Meter::default(), &document)
+            .or_else(|error| Err(Problem::from(error.into_refusal()?).into()))
     };
     for (claim, [one, other]) in DISTINCT {
         let differ = || {
@@ -137,9 +139,9 @@ fn probe(release: &Release, tally: &mut Tally) {
 
 fn ignores_spelling(release: &Release) -> anyhow::Result<()> {
     let read = |body: &str| -> anyhow::Result<String> {
-        let sent = body_alone("application/json", body.as_bytes());
-        let request = release.read(&mut Meter::default(), &sent, json::MAX_DEPTH - 1)?;
-        Ok(request.map_err(|unread| anyhow!("{body} is refused: {}", Problem::from(unread)))?.text)
+        let raw = request_with_body("application/json", body.as_bytes());
+        let request = release.read(&mut Meter::default(), &raw, json::MAX_DEPTH - 1);
+        Ok(request.or_else(|error| bail!("{body} is refused: {}", Problem::from(error.into_refusal()?)))?.text)
     };
     let (one, other) = (read(r#"{"amount":1,"note":"é"}"#)?, read(r#"{ "note": "\u00e9", "amount": 1 }"#)?);
     ensure!(one == other, "one request gets two canonical forms: {one} and {other}");

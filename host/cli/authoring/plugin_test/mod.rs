@@ -1,7 +1,7 @@
 //! `canonhost plugin run` and `plugin test`: a component in the host's own sandbox, with no host.
 
-mod bench;
 mod conformance;
+mod harness;
 mod run;
 
 pub use self::conformance::Test;
@@ -9,7 +9,7 @@ pub use self::run::Run;
 use crate::release::{RawBody, RawRequest};
 
 /// A request with no parameters.
-fn body_alone(media_type: &str, bytes: &[u8]) -> RawRequest {
+fn request_with_body(media_type: &str, bytes: &[u8]) -> RawRequest {
     RawRequest {
         method: "POST".into(),
         target: String::new(),

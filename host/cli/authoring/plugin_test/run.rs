@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use canonhost_mapping::{Direction, json, media};
 use serde_json::{Value, json};
 
-use super::bench::{Bench, Subject};
-use super::body_alone;
+use super::harness::{Harness, Subject};
+use super::request_with_body;
 use crate::cli::output::{self, say};
 use crate::files::{read_bytes, read_text};
 use crate::protocol::known_key::fingerprint;
@@ -56,32 +56,32 @@ struct Input {
 impl Run {
     pub fn run(self) -> anyhow::Result<()> {
         let input = Input::new(self.request, self.media_type)?;
-        let mut bench = Bench::new(self.subject)?;
-        let drafts = match bench.given_drafts()? {
+        let mut harness = Harness::new(self.subject)?;
+        let drafts = match harness.given_drafts()? {
             Some(drafts) => drafts,
-            None if bench.is_adapter() => bail!("an adapter needs --schema OLD --schema NEW, or --release DIR"),
-            None => bench.canonicalizing(&json!({}))?,
+            None if harness.is_adapter() => bail!("an adapter needs --schema OLD --schema NEW, or --release DIR"),
+            None => harness.canonicalizing(&json!({}))?,
         };
-        let reports = match bench.configure(&drafts)?.as_slice() {
-            [.., parent, child] if bench.is_adapter() => there_and_back(parent, child, &input)?,
+        let reports = match harness.configure(&drafts)?.as_slice() {
+            [.., parent, child] if harness.is_adapter() => round_trip(parent, child, &input)?,
             [.., release] => vec![measure("canonicalize", release, |meter| input.read_by(release, meter))?.1],
             [] => Vec::new(),
         };
-        let (plugin, load_ms) = (&bench.plugin, bench.load_time.as_millis());
+        let (plugin, load_ms) = (&harness.plugin, harness.load_time.as_millis());
         if self.json {
-            let size_bytes = bench.size_bytes;
+            let size_bytes = harness.size_bytes;
             return output::json(
                 &json!({ "plugin": plugin.id, "size_bytes": size_bytes, "load_ms": load_ms, "steps": reports }),
             );
         }
-        say!("{} {}: {} bytes, loaded in {load_ms} ms", plugin.kind.name(), plugin.id, bench.size_bytes);
+        say!("{} {}: {} bytes, loaded in {load_ms} ms", plugin.kind.name(), plugin.id, harness.size_bytes);
         reports.iter().for_each(Report::print);
         Ok(())
     }
 }
 
 /// Starts from whichever of the two releases accepts the request, the older by preference.
-fn there_and_back(parent: &Release, child: &Release, input: &Input) -> anyhow::Result<Vec<Report>> {
+fn round_trip(parent: &Release, child: &Release, input: &Input) -> anyhow::Result<Vec<Report>> {
     let (mut request, directions) = match input.read_by(parent, &mut Meter::default()) {
         Ok(request) => (request, [Direction::Up, Direction::Down]),
         Err(as_old) => match input.read_by(child, &mut Meter::default()) {
@@ -92,11 +92,11 @@ fn there_and_back(parent: &Release, child: &Release, input: &Input) -> anyhow::R
     let mut reports = Vec::new();
     for direction in directions {
         let (step, target) = if direction == Direction::Up { ("upgrade", child) } else { ("downgrade", parent) };
-        let (crossed, report) = measure(step, target, |meter| {
-            let crossing = child.cross(meter, parent, direction, &request)?;
-            crossing.into_result().with_context(|| format!("`{step}` finds no equivalent"))
+        let (translated, report) = measure(step, target, |meter| {
+            let translation = child.translate(meter, parent, direction, &request)?;
+            translation.into_result().with_context(|| format!("`{step}` finds no equivalent"))
         })?;
-        request = crossed;
+        request = translated;
         reports.push(report);
     }
     Ok(reports)
@@ -155,10 +155,10 @@ impl Input {
 
     fn read_by(&self, release: &Release, meter: &mut Meter) -> anyhow::Result<CanonicalRequest> {
         let read = match self.whole_request(release)? {
-            Some(document) => release.read_document(meter, &document)?,
-            None => release.read(meter, &body_alone(&self.media_type, &self.bytes), json::MAX_DEPTH - 1)?,
+            Some(document) => release.read_document(meter, &document),
+            None => release.read(meter, &request_with_body(&self.media_type, &self.bytes), json::MAX_DEPTH - 1),
         };
-        read.map_err(|unread| anyhow!("{} is refused: {}", self.file.display(), Problem::from(unread)))
+        read.or_else(|error| bail!("{} is refused: {}", self.file.display(), Problem::from(error.into_refusal()?)))
     }
 
     /// `None` for a body alone, which must reach the plugin byte for byte.

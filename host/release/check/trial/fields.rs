@@ -40,13 +40,13 @@ pub fn of(schema: &Schema) -> Vec<Pointer> {
 pub fn touches_custom(program: &Program, place: &str) -> bool {
     let Ok(mut place) = place.parse::<Pointer>() else { return true };
     let fits = |(field, place): (&Segment, &Segment)| *field == Segment::Each || field == place;
-    for operation in program.transforms() {
-        if let Transform::Custom { from, to } = operation
+    for transform in program.transforms() {
+        if let Transform::Custom { from, to } = transform
             && from.iter().chain(to).any(|field| field.0.iter().zip(&place.0).all(fits))
         {
             return true;
         }
-        place = operation.follow(place);
+        place = transform.follow(place);
     }
     false
 }

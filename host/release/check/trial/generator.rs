@@ -1,4 +1,4 @@
-//! Makes valid requests from a schema. It aims well but may miss, so each request is validated before use.
+//! Makes valid requests from a schema. It does not heed every keyword, so each request is validated before use.
 
 use canonhost_mapping::schema::{Kinds, Node, NodeId, Place, Schema};
 use canonhost_mapping::{Pointer, Segment, escape};
@@ -40,13 +40,13 @@ pub struct Generator<'a> {
     schema: &'a RequestSchema,
     graph: &'a Schema,
     sampler: Sampler,
-    /// A valid request, from which others borrow the required parts that they do not aim at.
+    /// A valid request, from which others borrow the required parts that lie outside their target field.
     base: Option<Value>,
     /// The chance of each optional field.
     fullness: f64,
     values_left: usize,
-    /// The subschemas of the field aimed at.
-    aimed: Vec<NodeId>,
+    /// The subschemas of the target field, whose value is being varied.
+    target_schemas: Vec<NodeId>,
 }
 
 impl<'a> Generator<'a> {
@@ -59,7 +59,7 @@ impl<'a> Generator<'a> {
             base: None,
             fullness: 0.0,
             values_left: 0,
-            aimed: Vec::new(),
+            target_schemas: Vec::new(),
         };
         this.base = (0..8).find_map(|_| this.valid(None, 0.0));
         this
@@ -85,7 +85,7 @@ impl<'a> Generator<'a> {
         let mut candidates = Vec::new();
         // Each round may take other branches and types.
         for round in 0..if most > 2 { 4 } else { 1 } {
-            let nodes = self.resolve(self.aimed.clone(), &[]);
+            let nodes = self.resolve(self.target_schemas.clone(), &[]);
             for kind in kinds_of(&nodes).each().filter(|kind| round == 0 || nodes.len() > 1 || !kind.has(Kinds::NULL)) {
                 candidates.push(self.samples(&nodes, kind));
             }
@@ -121,30 +121,31 @@ impl<'a> Generator<'a> {
         self
     }
 
-    fn valid(&mut self, way: Option<&[Segment]>, fullness: f64) -> Option<Value> {
+    fn valid(&mut self, path: Option<&[Segment]>, fullness: f64) -> Option<Value> {
         let base = self.base.take();
         let document = (0..ATTEMPTS).find_map(|attempt| {
             // An optional field is often what tells one branch of a `oneOf` from the others.
             self.refill(if attempt < 2 { fullness } else { [fullness / 4.0, 0.5, 0.2][attempt % 3] });
-            let mut document = self.value(vec![Schema::ROOT], way, base.as_ref().filter(|_| attempt < ATTEMPTS / 2), 0);
+            let mut document =
+                self.value(vec![Schema::ROOT], path, base.as_ref().filter(|_| attempt < ATTEMPTS / 2), 0);
             let parts = document.as_object_mut()?;
             parts.retain(|name, part| name == "body" || part.as_object().is_some_and(|part| !part.is_empty()));
-            let has_field = way.is_none_or(|way| locate(&document, way).is_some());
+            let has_field = path.is_none_or(|path| locate(&document, path).is_some());
             (has_field && self.schema.check(&document).is_ok()).then_some(document)
         });
         self.base = base;
         document
     }
 
-    /// Picks a branch wherever there is a choice, preferring those that lead along `way`.
-    fn resolve(&mut self, mut ids: Vec<NodeId>, way: &[Segment]) -> Vec<&'a Node> {
+    /// Picks a branch wherever there is a choice, preferring those that lead along `path`.
+    fn resolve(&mut self, mut ids: Vec<NodeId>, path: &[Segment]) -> Vec<&'a Node> {
         let graph = self.graph;
         let leads = |id: &NodeId| {
             let step = |place: Place<'a>, segment: &Segment| match segment {
                 Segment::Key(name) => place.field(name),
                 Segment::Each => place.elements().or_else(|| place.map_values()),
             };
-            !way.is_empty() && way.iter().try_fold(Place::new(graph, [(*id, true)]), step).is_some()
+            !path.is_empty() && path.iter().try_fold(Place::new(graph, [(*id, true)]), step).is_some()
         };
         let mut nodes: Vec<&Node> = Vec::new();
         while let Some(node) = ids.pop().map(|id| &graph[id]) {
@@ -171,19 +172,19 @@ impl<'a> Generator<'a> {
         nodes
     }
 
-    /// `way` is what is left of the way to the field aimed at, if this value lies on it.
-    fn value(&mut self, ids: Vec<NodeId>, way: Option<&[Segment]>, base: Option<&Value>, depth: usize) -> Value {
-        if way == Some(&[]) {
-            self.aimed.clone_from(&ids);
+    /// If this value contains the target field, `path` is the rest of the pointer to that field.
+    fn value(&mut self, ids: Vec<NodeId>, path: Option<&[Segment]>, base: Option<&Value>, depth: usize) -> Value {
+        if path == Some(&[]) {
+            self.target_schemas.clone_from(&ids);
         }
-        let way = way.filter(|way| !way.is_empty());
-        let nodes = self.resolve(ids, way.unwrap_or_default());
+        let path = path.filter(|path| !path.is_empty());
+        let nodes = self.resolve(ids, path.unwrap_or_default());
         self.values_left = self.values_left.saturating_sub(1);
-        if let Some(listed) = listed(&nodes).filter(|_| way.is_none()) {
+        if let Some(listed) = listed(&nodes).filter(|_| path.is_none()) {
             return listed.choose(&mut self.sampler.rng).cloned().unwrap_or_default();
         }
         let kinds = kinds_of(&nodes);
-        let fitting = match way {
+        let fitting = match path {
             Some([Segment::Each, ..]) if kinds.has(Kinds::ARRAY) => Kinds::ARRAY,
             Some(_) => Kinds::OBJECT,
             None if kinds == Kinds::NULL => kinds,
@@ -192,35 +193,35 @@ impl<'a> Generator<'a> {
         let base = base.filter(|_| nodes.iter().all(|node| node.alternatives().next().is_none()));
         match fitting.each().collect::<Vec<_>>().choose(&mut self.sampler.rng).copied() {
             _ if depth > MAX_DEPTH || self.values_left == 0 => Value::Null,
-            Some(Kinds::OBJECT) => self.object(&nodes, way, base, depth),
+            Some(Kinds::OBJECT) => self.object(&nodes, path, base, depth),
             Some(Kinds::ARRAY) => {
                 let length = 1 + usize::from(self.sampler.rng.random_bool(self.fullness));
-                self.array(&nodes, way, if depth > 12 && way.is_none() { 0 } else { length }, depth)
+                self.array(&nodes, path, if depth > 12 && path.is_none() { 0 } else { length }, depth)
             }
             Some(kind) => self.sampler.scalar(&nodes, kind),
             None => Value::Null,
         }
     }
 
-    fn array(&mut self, nodes: &[&'a Node], way: Option<&[Segment]>, length: usize, depth: usize) -> Value {
+    fn array(&mut self, nodes: &[&'a Node], path: Option<&[Segment]>, length: usize, depth: usize) -> Value {
         let least = bound(nodes, "minItems", usize::max).unwrap_or(0).min(MAX_VALUES);
         let length = length.max(least).min(bound(nodes, "maxItems", usize::min).unwrap_or(usize::MAX));
         let element = |index: usize| {
             let listed = nodes.iter().filter_map(|node| node.prefix_items.get(index).copied().or(node.items));
             let ids = listed.chain(nodes.iter().filter_map(|node| node.contains.filter(|_| index == 0))).collect();
-            self.value(ids, way.filter(|_| index == 0).map(|way| &way[1..]), None, depth + 1)
+            self.value(ids, path.filter(|_| index == 0).map(|path| &path[1..]), None, depth + 1)
         };
         (0..length).map(element).collect()
     }
 
-    fn object(&mut self, nodes: &[&'a Node], way: Option<&[Segment]>, base: Option<&Value>, depth: usize) -> Value {
+    fn object(&mut self, nodes: &[&'a Node], path: Option<&[Segment]>, base: Option<&Value>, depth: usize) -> Value {
         let chance = self.fullness / (1 + depth.saturating_sub(1).pow(2)) as f64;
         let least = bound(nodes, "minProperties", usize::max).unwrap_or(0).min(MAX_VALUES);
-        let aimed = way.and_then(|way| match &way[0] {
+        let target_schemas = path.and_then(|path| match &path[0] {
             Segment::Key(name) => Some(name.as_str()),
             Segment::Each => None,
         });
-        let mut names: Vec<&str> = nodes.iter().flat_map(|node| node.required()).chain(aimed).collect();
+        let mut names: Vec<&str> = nodes.iter().flat_map(|node| node.required()).chain(target_schemas).collect();
         let is_branch = nodes.iter().any(|node| !node.unions.is_empty());
         for (name, id) in nodes.iter().flat_map(|node| node.properties.iter().flatten()) {
             let is_tag =
@@ -241,22 +242,22 @@ impl<'a> Generator<'a> {
 
         let mut members = Map::new();
         for name in names {
-            let way = way.filter(|_| aimed == Some(name)).map(|way| &way[1..]);
+            let path = path.filter(|_| target_schemas == Some(name)).map(|path| &path[1..]);
             let member = match base.and_then(|base| base.get(name)) {
                 _ if members.contains_key(name) => continue,
-                Some(borrowed) if way.is_none() => borrowed.clone(),
+                Some(borrowed) if path.is_none() => borrowed.clone(),
                 base => {
                     let ids = nodes.iter().filter_map(|node| node.property(name).or(node.additional)).collect();
-                    self.value(ids, way, base, depth + 1)
+                    self.value(ids, path, base, depth + 1)
                 }
             };
             members.insert(name.to_owned(), member);
         }
-        let mut way = way.filter(|_| aimed.is_none()).map(|way| &way[1..]);
-        let wanted = usize::from(way.is_some() || self.sampler.rng.random_bool(chance));
+        let mut path = path.filter(|_| target_schemas.is_none()).map(|path| &path[1..]);
+        let wanted = usize::from(path.is_some() || self.sampler.rng.random_bool(chance));
         for _ in 0..wanted.max(least.saturating_sub(members.len())) {
             if let Some((name, ids)) = self.map_entry(nodes) {
-                members.insert(name, self.value(ids, way.take(), None, depth + 1));
+                members.insert(name, self.value(ids, path.take(), None, depth + 1));
             }
         }
         members.into()
@@ -294,9 +295,9 @@ fn listed(nodes: &[&Node]) -> Option<Vec<Value>> {
     nodes.iter().filter_map(own).reduce(|one, other| one.into_iter().filter(|value| other.contains(value)).collect())
 }
 
-/// A JSON Pointer to the first value that lies along `way`.
-fn locate(value: &Value, way: &[Segment]) -> Option<String> {
-    let Some((first, rest)) = way.split_first() else { return Some(String::new()) };
+/// A JSON Pointer to the first value that lies along `path`.
+fn locate(value: &Value, path: &[Segment]) -> Option<String> {
+    let Some((first, rest)) = path.split_first() else { return Some(String::new()) };
     let below = |key: &str, child| Some(format!("/{}{}", escape(key), locate(child, rest)?));
     match (first, value) {
         (Segment::Key(key), _) => below(key, value.get(key)?),

@@ -15,13 +15,14 @@ pub use self::generator::example;
 use super::Refusal;
 use super::findings::Findings;
 use crate::protocol::CanonicalRequest;
-use crate::release::{Crossing, PluginError, Release, Unread};
+use crate::release::reading::unless_refused;
+use crate::release::{PluginError, ReadError, ReadRefusal, Release, Translation};
 use crate::sandbox::Meter;
 
-/// The two directions of a step are tried at once.
+/// How many plugin calls the checks make at a time, because the two directions of a step are tried at once.
 pub const CONCURRENT_CALLS: usize = 2;
 
-/// Shared among a schema's fields, so that a large one takes no longer than it must.
+/// The number of requests that a schema's fields share, which bounds the time that a large schema takes.
 const REQUEST_BUDGET: usize = 3_000;
 const SAMPLES_PER_FIELD: std::ops::RangeInclusive<usize> = 2..=24;
 const SAMPLES_PER_CHANGED_FIELD: usize = 300;
@@ -31,7 +32,7 @@ const RANDOM_REQUESTS: usize = 48;
 pub struct Report {
     pub unexercised: Vec<String>,
     /// An old request with no equivalent, and why.
-    pub left_behind: Option<String>,
+    pub without_equivalent: Option<String>,
 }
 
 pub fn of_canonicalizer(release: &Release) -> Result<Vec<String>, Refusal> {
@@ -48,7 +49,7 @@ pub fn of_step(parent: &Release, release: &Release, findings: &Findings) -> Resu
         (up.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), down)
     });
     let (down, up) = (down?, up?);
-    if let Some(example) = up.report.left_behind.as_ref().filter(|_| up.equivalents + down.equivalents == 0) {
+    if let Some(example) = up.report.without_equivalent.as_ref().filter(|_| up.equivalents + down.equivalents == 0) {
         return Err(
             format!("no request has an equivalent; mend `map`, or declare the step `incompatible`\n{example}").into()
         );
@@ -56,10 +57,10 @@ pub fn of_step(parent: &Release, release: &Release, findings: &Findings) -> Resu
     let mut unexercised = [up.report.unexercised, down.report.unexercised].concat();
     unexercised.sort();
     unexercised.dedup();
-    Ok(Report { unexercised, left_behind: up.report.left_behind })
+    Ok(Report { unexercised, without_equivalent: up.report.without_equivalent })
 }
 
-/// The requests of one release.
+/// Generates requests from one release's schema, and runs them through its canonicalizer and any step under trial.
 struct Trial<'a> {
     release: &'a Release,
     /// The parent and the child, and the way that the requests go.
@@ -77,7 +78,7 @@ enum Finding {
     /// The release does not take this request, so it shows nothing.
     Skipped,
     Passed(String),
-    LeftBehind(String, String),
+    NoEquivalent(String, String),
     Faulty(String),
 }
 
@@ -108,7 +109,7 @@ impl Trial<'_> {
         Ok(tally)
     }
 
-    /// The parent's canonicalizer was tried when the parent was published.
+    /// Whether the requests are the new release's. The parent's canonicalizer was tried when it was published.
     fn tries_canonicalizer(&self) -> bool {
         self.step.is_none_or(|(_, _, direction)| direction == Direction::Down)
     }
@@ -118,7 +119,7 @@ impl Trial<'_> {
         let smallest = |is_alike: fn(&Finding) -> bool| {
             let document = shrink::shrink(document.clone(), |smaller| is_alike(&self.try_one(smaller, thorough)));
             match self.try_one(&document, thorough) {
-                Finding::Faulty(why) | Finding::LeftBehind(_, why) => {
+                Finding::Faulty(why) | Finding::NoEquivalent(_, why) => {
                     format!("{why}\nfor this request of {}: {document}", self.release.definition.version)
                 }
                 _ => String::new(),
@@ -131,9 +132,10 @@ impl Trial<'_> {
                 tally.equivalents += 1;
                 Ok(Some(canonical))
             }
-            Finding::LeftBehind(canonical, _) => {
-                if !self.tries_canonicalizer() && tally.report.left_behind.is_none() {
-                    tally.report.left_behind = Some(smallest(|finding| matches!(finding, Finding::LeftBehind(..))));
+            Finding::NoEquivalent(canonical, _) => {
+                if !self.tries_canonicalizer() && tally.report.without_equivalent.is_none() {
+                    tally.report.without_equivalent =
+                        Some(smallest(|finding| matches!(finding, Finding::NoEquivalent(..))));
                 }
                 Ok(Some(canonical))
             }
@@ -147,22 +149,23 @@ impl Trial<'_> {
     fn try_fallibly(&self, document: &Value, thorough: bool) -> Result<Finding, PluginError> {
         let meter = &mut Meter::default();
         let plugin = &self.release.definition.canonicalizer;
-        let request = match self.release.read_document(meter, document)? {
+        let request = match self.release.read_document(meter, document) {
             Ok(request) => request,
-            Err(Unread::CanonicalFormInvalid(fault)) if self.tries_canonicalizer() => {
+            Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault))) if self.tries_canonicalizer() => {
                 return Ok(Finding::Faulty(format!(
                     "{plugin} turns a valid request into an invalid one ({fault}); correct the schema's `default` there, or the plugin"
                 )));
             }
-            Err(_) => return Ok(Finding::Skipped),
+            Err(ReadError::Refused(_)) => return Ok(Finding::Skipped),
+            Err(ReadError::Failed(error)) => return Err(error),
         };
         if thorough && self.tries_canonicalizer() {
-            if !self.release.read_document(meter, document)?.is_ok_and(|again| again == request) {
+            if unless_refused(self.release.read_document(meter, document))?.as_ref() != Some(&request) {
                 return Ok(Finding::Faulty(format!(
                     "{plugin} gives two answers to one request; make it deterministic"
                 )));
             }
-            let again = self.release.adopt(meter, &request.document)?.ok();
+            let again = unless_refused(self.release.read_translated(meter, &request.document))?;
             if again.as_ref().is_none_or(|again| again.text != request.text) {
                 let at =
                     again.and_then(|again| canonhost_mapping::json::difference(&request.document, &again.document));
@@ -208,25 +211,26 @@ fn try_step(
     let meter = &mut Meter::default();
     if direction == Direction::Up
         && child.definition.is_within_major()
-        && let Err(Unread::Invalid(fault)) = child.read_document(meter, document)?
+        && let Err(error) = child.read_document(meter, document)
+        && let ReadRefusal::Invalid(fault) = error.into_refusal()?
     {
         return Ok(Finding::Faulty(format!(
             "an old request becomes invalid ({fault}); only a major version may do that"
         )));
     }
-    let crossing = child.cross(meter, parent, direction, &request)?;
+    let translation = child.translate(meter, parent, direction, &request)?;
     let program = child.program(parent, direction)?;
     // A stock entry's losses follow from its declaration, and simply have no equivalent.
     let is_custom = |at: &str| program.has_custom() && fields::touches_custom(program, at);
-    Ok(match crossing {
-        Crossing::Lossy { at, returned } if is_custom(&at) => Finding::Faulty(format!(
+    Ok(match translation {
+        Translation::Lossy { at, returned } if is_custom(&at) => Finding::Faulty(format!(
             "{} loses information at {at}: the request {}; keep the distinction, or answer \"no equivalent\"",
             child.definition.adapter_plugin().unwrap_or(&child.definition.canonicalizer),
             returned.map_or("cannot come back".into(), |returned| format!("comes back as {returned}")),
         )),
-        crossing => match crossing.into_result() {
+        translation => match translation.into_result() {
             Ok(_) => Finding::Passed(request.text),
-            Err(fault) => Finding::LeftBehind(request.text, fault.to_string()),
+            Err(fault) => Finding::NoEquivalent(request.text, fault.to_string()),
         },
     })
 }

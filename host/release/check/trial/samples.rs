@@ -63,7 +63,7 @@ impl Sampler {
         }
     }
 
-    /// The most telling values first.
+    /// Values to try, ordered so that those most likely to expose a fault come first.
     pub fn scalars(&mut self, nodes: &[&Node], kind: Kinds) -> Vec<Value> {
         match kind {
             Kinds::BOOLEAN => vec![true.into(), false.into()],

@@ -150,7 +150,7 @@ impl<'s> Place<'s> {
         self.reached.iter().filter(|(_, certain)| **certain).map(|(id, _)| &self.schema[*id])
     }
 
-    /// The same place, for values that have come to it, by whichever branch.
+    /// The same place for a value that is known to be there, so that a lone subschema under a branch counts as certain.
     #[must_use]
     pub fn once_reached(&self) -> Self {
         Self::new(self.schema, self.roots().map(|(id, certain)| (id, certain || self.roots.len() == 1)))

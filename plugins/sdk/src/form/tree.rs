@@ -14,7 +14,7 @@ pub enum Tree {
 
 impl Tree {
     pub fn parse(body: &[u8]) -> Result<Self, Fault> {
-        // Files and shells add a mark before and a line end after; inside a value both would be percent-encoded.
+        // Files and shells add a byte-order mark or a line end. In a value either would be percent-encoded.
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let end = body.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n')).map_or(0, |last| last + 1);
         let mut root = Self::Fields(BTreeMap::new());

@@ -26,8 +26,8 @@ impl Guest for RawBody {
         };
         let form = Form::load(&configuration);
         let document = form.stock.read_with(request, |payload| match &payload.media_type {
-            sent if media::is_json(sent) => Ok(parse_body(&payload.bytes)?),
-            sent if media::is_form(sent) => Ok(form.decode(&payload.bytes)?),
+            name if media::is_json(name) => Ok(parse_body(&payload.bytes)?),
+            name if media::is_form(name) => Ok(form.decode(&payload.bytes)?),
             _ => Err(Refusal::UnsupportedMediaType("JSON or a URL-encoded form, in UTF-8".into())),
         })?;
         let legacy = Some(LegacyInput { bytes, covers: vec!["/body".into()] });

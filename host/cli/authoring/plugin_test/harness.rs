@@ -38,7 +38,7 @@ fn options(text: &str) -> Result<Map<String, Value>, String> {
     serde_json::from_str(text).map_err(|error| format!("this is not a JSON object: {error}"))
 }
 
-pub struct Bench {
+pub struct Harness {
     pub plugin: Arc<Plugin>,
     pub size_bytes: usize,
     pub load_time: Duration,
@@ -53,7 +53,7 @@ pub struct Drafts {
     pub last: Draft,
 }
 
-impl Bench {
+impl Harness {
     pub fn new(subject: Subject) -> anyhow::Result<Self> {
         let sandbox = Sandbox::new(&subject.settings, check::CONCURRENT_CALLS)?;
         let bytes = read_bytes(&subject.file)?;
@@ -89,7 +89,7 @@ impl Bench {
     }
 
     pub fn canonicalizing(&self, schema: &Value) -> anyhow::Result<Drafts> {
-        let mut last = made_up("1.0.0", schema, &self.plugin.id.to_string(), &Value::Null)?;
+        let mut last = synthetic_draft("1.0.0", schema, &self.plugin.id.to_string(), &Value::Null)?;
         last.definition.canonicalizer_options = self.subject.options.clone().unwrap_or_default();
         Ok(Drafts { ancestors: Vec::new(), last })
     }
@@ -98,9 +98,9 @@ impl Bench {
         let options = self.subject.options.clone().unwrap_or_default();
         let mapped = json!({ "plugin": self.plugin.id, "map": map, "options": options });
         let adapter = json!({ "from": "1.0.0", "relation": { "mapped": mapped } });
-        let mut last = made_up("2.0.0", new, STOCK_CANONICALIZER, &adapter)?;
+        let mut last = synthetic_draft("2.0.0", new, STOCK_CANONICALIZER, &adapter)?;
         last.settings.new_keys = Some(NewKeys::UpgradeOrKeep);
-        Ok(Drafts { ancestors: vec![made_up("1.0.0", old, STOCK_CANONICALIZER, &Value::Null)?], last })
+        Ok(Drafts { ancestors: vec![synthetic_draft("1.0.0", old, STOCK_CANONICALIZER, &Value::Null)?], last })
     }
 
     fn read_releases(&self) -> anyhow::Result<Drafts> {
@@ -168,8 +168,9 @@ impl Bench {
     }
 }
 
-/// It is `verify_only`, so that it needs no effect and its canonicalizer may supply legacy bytes.
-fn made_up(version: &str, schema: &Value, canonicalizer: &str, adapter: &Value) -> anyhow::Result<Draft> {
+/// A release made up around a schema. It is `verify_only`, so that it needs no effect and its canonicalizer may
+/// supply legacy bytes.
+fn synthetic_draft(version: &str, schema: &Value, canonicalizer: &str, adapter: &Value) -> anyhow::Result<Draft> {
     let definition = serde_json::from_value(json!({
         "operation": "trial",
         "version": version,
