@@ -1,7 +1,7 @@
 //! canonhost applies a retried mutation once, and gives every retry the original outcome.
 //!
-//! A request flows one way: [`api`] → [`service`] → [`sandbox`] and [`store`], and the service asks [`protocol`]
-//! what to do. [`release`] holds what a release is and what it must pass, and [`delivery`] makes outgoing calls.
+//! A request flows one way: [`api`] → [`service`] → [`release`], [`store`] and [`delivery`], and the service asks
+//! [`protocol`] what to do. `tests/layers.rs` lists what each module may import.
 //!
 //! The library exists for the binary and its tests. It is not a stable interface.
 

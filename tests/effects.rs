@@ -3,9 +3,8 @@
 
 use std::sync::Arc;
 
-use canonhost::protocol::{Digest, Pin, RecordKey};
-use canonhost::release::{Rejection, SqlEffect};
-use canonhost::store::{Attempt, Attempted, Entry, Program, Settings, Store, Work};
+use canonhost::protocol::{Digest, Outcome, Pin, RecordKey};
+use canonhost::store::{Attempt, AttemptResult, NewRecord, PreparedEffect, RejectionRule, Settings, Store, Work};
 use futures_util::future::join_all;
 
 use crate::support::{Database, Engine};
@@ -29,37 +28,37 @@ struct Bench {
     database: Database,
     runtime: tokio::runtime::Runtime,
     store: Store,
-    program: Arc<Program>,
+    effect: Arc<PreparedEffect>,
 }
 
 impl Bench {
     fn new(engine: Engine, shared_transaction: bool) -> Option<Self> {
         let database = Database::new(engine)?;
         database.script(TABLES);
-        // With one thread, every attempt is queued before any lane takes one.
+        // With one thread, every attempt is queued before any worker takes one.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let settings =
             Settings { connections: 8, effect_timeout: std::time::Duration::from_secs(60), max_outcome_bytes: 1000 };
         let store = runtime.block_on(Store::open(&database.url, &settings)).unwrap();
-        let sql = Some(EFFECT.replace("{transaction}", database.either("''", "txid_current()")));
-        let reject = vec![Rejection { error: "in_stock".into(), status: 409, body: None, headers: Default::default() }];
-        let program =
-            Program::new(&SqlEffect { sqlite: sql.clone(), postgres: sql, shared_transaction, reject }, store.dialect)?;
-        Some(Self { database, runtime, store, program })
+        let sql = EFFECT.replace("{transaction}", database.either("''", "txid_current()"));
+        let outcome = Outcome::new(409, [], Default::default()).unwrap();
+        let rejections = vec![RejectionRule { error: "in_stock".into(), outcome }];
+        let effect = Arc::new(PreparedEffect::new(&sql, store.dialect(), shared_transaction, rejections));
+        Some(Self { database, runtime, store, effect })
     }
 
     async fn attempt(&self, name: &str) -> String {
         let (version, digest) = (semver::Version::new(1, 0, 0), Digest::of(name));
         let pin = Pin { release: version.clone(), reader: version, canonicalizer: digest.clone(), response_version: 1 };
-        let entry = Entry { pin, digest: digest.clone(), request_hash: digest, hash_key: None, retention_ms: 60_000 };
-        let work = Work::Sql { entry, program: self.program.clone(), request: "{}".into(), volatile: "{}".into() };
+        let record = NewRecord { pin: Some(pin), digest: Some(digest.clone()), request_hash: Some(digest), hash_key: None, retention_ms: 60_000 };
+        let work = Work::Sql { record, effect: self.effect.clone(), request: "{}".into(), volatile: "{}".into() };
         let key = RecordKey { scope: "alice".parse().unwrap(), operation: "pay".into(), key: name.parse().unwrap() };
         match self.store.attempt(Attempt { key, generation: 0, work }).await.unwrap() {
-            Attempted::Done(Some(outcome)) => format!("{} {}", outcome.status, String::from_utf8_lossy(&outcome.body)),
-            Attempted::Failed(_) => "failed".into(),
-            Attempted::Known => "duplicate".into(),
+            AttemptResult::Settled(outcome) => format!("{} {}", outcome.status, String::from_utf8_lossy(&outcome.body)),
+            AttemptResult::Failed(_) => "failed".into(),
+            AttemptResult::KeyIsKnown => "duplicate".into(),
             // As the service does. A batch that failed may hold its keys for a moment more.
-            Attempted::Busy => Box::pin(self.attempt(name)).await,
+            AttemptResult::KeyIsLocked => Box::pin(self.attempt(name)).await,
             other => panic!("{other:?}"),
         }
     }

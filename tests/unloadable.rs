@@ -79,7 +79,7 @@ fn a_plugin_that_does_not_load_stops_only_its_releases_until_it_does() {
     world.restart(&[]);
     assert_only_later_majors_are_unavailable(&world, "does not load");
 
-    // The catalogue's generation stays as it is, so the host has to try again by itself.
+    // The catalog's generation stays as it is, so the host has to try again by itself.
     world.database.script(&format!(
         "update canonhost_releases set canonicalizer = (select sha256 from canonhost_plugins where name = 'json')
          where {SECOND_MAJOR}"

@@ -52,6 +52,18 @@ pub struct Definition {
     pub digest: Algorithm,
     pub adapter: Option<Adaptation>,
     pub response: Option<Response>,
+    /// The host sets these when it publishes the release, and ignores any that a draft gives.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub reading_rules: BTreeSet<ReadingRule>,
+}
+
+/// A change in how requests are read. It holds only for releases that were published with it, because the records of
+/// earlier releases were fingerprinted without it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadingRule {
+    /// No default is filled in for a PATCH route or for a `readOnly` property.
+    SkipPatchAndReadOnlyDefaults,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,7 +84,7 @@ pub enum Relation {
         #[serde(default)]
         options: Map<String, Value>,
     },
-    /// Gives the reason.
+    /// No mapping exists, for the reason that the author gives here.
     Incompatible(String),
 }
 
@@ -117,7 +129,7 @@ impl Definition {
         self.key_header.as_deref().unwrap_or("Idempotency-Key")
     }
 
-    /// Its canonicalizer, and then any adapter.
+    /// The plugins that it names: its canonicalizer, and then its adapter if it has one.
     pub fn plugins(&self) -> impl Iterator<Item = &PluginId> {
         std::iter::once(&self.canonicalizer).chain(self.adapter_plugin())
     }
@@ -129,15 +141,21 @@ impl Definition {
         }
     }
 
-    /// Whether it comes from a release of its own major.
+    /// Whether its parent has the same major version, which makes it a minor or a patch release.
     pub fn is_within_major(&self) -> bool {
         self.adapter.as_ref().is_some_and(|adapter| adapter.from.major == self.version.major)
     }
 
-    /// The manifest's keys in which two definitions differ.
+    /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
+    pub fn needs_format_2(&self) -> bool {
+        !self.reading_rules.is_empty()
+    }
+
+    /// The manifest's keys in which two definitions differ. The reading rules are not the author's, so they never
+    /// count as an edit.
     pub fn changed_keys(&self, other: &Self) -> Vec<String> {
         let (one, other) = (serde_json::json!(self), serde_json::json!(other));
-        let keys = one.as_object().into_iter().flatten();
+        let keys = one.as_object().into_iter().flatten().filter(|(key, _)| *key != "reading_rules");
         keys.filter(|(key, value)| other[key] != **value).map(|(key, _)| key.clone()).collect()
     }
 }

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use canonhost_mapping::{Direction, Entry, Pointer, Program};
 use serde_json::{Value, json};
 
-use super::schema::RequestSchema;
+use super::schema::{ExcludedDefaults, RequestSchema};
 use super::{Definition, PluginError, Relation};
 use crate::protocol::Pin;
-use crate::sandbox::{Mappings, Plugin, PluginKind};
+use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind};
 
 /// A plugin, and what its `configure` returned at publish.
 #[derive(Clone)]
@@ -27,8 +27,9 @@ pub struct Release {
     /// The `legacy_default` of each query parameter and header that has one, here or in an ancestor.
     pub parameter_defaults: BTreeMap<Pointer, Value>,
     pub response_version: u32,
-    /// Built on first use, since most of a catalogue's releases see no traffic.
+    /// Built on first use, since most of a catalog's releases see no traffic.
     schema: OnceLock<Result<RequestSchema, String>>,
+    excluded_defaults: OnceLock<ExcludedDefaults>,
     pub(super) programs: OnceLock<[Program; 2]>,
 }
 
@@ -39,25 +40,35 @@ impl Release {
         canonicalizer: Configured,
         adapter: Option<Configured>,
     ) -> Self {
-        let declared = adapter.as_ref().and_then(|adapter| match &adapter.plugin.kind {
-            PluginKind::Adapter(crate::sandbox::Adapter { mappings: Mappings::Declared(entries), .. }) => Some(entries),
-            _ => None,
-        });
-        let entries: Option<Arc<[Entry]>> = match definition.adapter.as_ref().map(|adapter| &adapter.relation) {
-            Some(Relation::Mapped { map, .. }) => Some(declared.unwrap_or(map).as_slice().into()),
-            _ => None,
-        };
         let inherited_version = parent.map_or(1, |parent| parent.response_version);
-        Self {
-            parameter_defaults: parent.zip(entries.as_deref()).map(parameter_defaults).unwrap_or_default(),
+        let mut release = Self {
             response_version: definition.response.as_ref().map_or(inherited_version, |response| response.version),
             definition,
             canonicalizer,
             adapter,
-            entries,
+            entries: None,
+            parameter_defaults: BTreeMap::new(),
             schema: OnceLock::new(),
+            excluded_defaults: OnceLock::new(),
             programs: OnceLock::new(),
-        }
+        };
+        release.entries = release.entries_in_force(parent);
+        release.parameter_defaults = parent.zip(release.entries.as_deref()).map(parameter_defaults).unwrap_or_default();
+        release
+    }
+
+    fn entries_in_force(&self, parent: Option<&Self>) -> Option<Arc<[Entry]>> {
+        let Relation::Mapped { map, .. } = &self.definition.adapter.as_ref()?.relation else { return None };
+        Some(match self.adapter.as_ref().map(|adapter| &adapter.plugin.kind) {
+            Some(PluginKind::Adapter(Adapter { mappings: Mappings::Declared(entries), .. })) => {
+                entries.as_slice().into()
+            }
+            _ => self.map_in_force(parent, map).into(),
+        })
+    }
+
+    pub fn excluded_defaults(&self) -> &ExcludedDefaults {
+        self.excluded_defaults.get_or_init(|| ExcludedDefaults::of(&self.definition))
     }
 
     /// What a record of this release pins, if `reader` read its request.
@@ -76,7 +87,8 @@ impl Release {
     }
 }
 
-/// Sends each of the parent's defaults through the map, and an empty request for those that the map adds.
+/// Finds the defaults of a release's query parameters and headers. Each default of the parent is translated through
+/// the map, which may rename it, and translating an empty request yields those that the map adds.
 fn parameter_defaults((parent, entries): (&Release, &[Entry])) -> BTreeMap<Pointer, Value> {
     let program = Program::without_schema(entries, Direction::Up);
     let inherited = parent.parameter_defaults.iter().filter_map(|(at, value)| {

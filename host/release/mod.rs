@@ -1,6 +1,7 @@
 //! Releases: how they are written, how they read and translate a request, and the checks that they must pass.
 
 pub mod check;
+mod defaults;
 mod definition;
 mod effect;
 mod endpoint;
@@ -11,21 +12,21 @@ mod operation;
 pub mod project;
 mod raw_request;
 mod reading;
-mod router;
 pub mod schema;
+mod router;
 mod translation;
 pub mod unloaded;
 
-pub use definition::{Adaptation, Case, Definition, Draft, Relation, Response, RevisionSettings};
+pub use definition::{Adaptation, Case, Definition, Draft, ReadingRule, Relation, Response, RevisionSettings};
 pub use effect::{Effect, FormLists, HttpEffect, Rejection, SqlEffect};
 pub use endpoint::Endpoint;
 pub use loaded::{Configured, Release};
 pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
-pub use reading::{PluginError, Unread};
-pub use unloaded::LoadError;
+pub use reading::{PluginError, ReadError, ReadRefusal};
 pub use router::Router;
-pub use translation::Crossing;
+pub use unloaded::LoadError;
+pub use translation::Translation;
 
 /// The known name that is closest to a mistyped one.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

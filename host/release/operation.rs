@@ -1,4 +1,4 @@
-//! One operation's releases as the catalogue lists them, and the reading of a request by them.
+//! One operation's releases as the catalog lists them, and the reading of a request by them.
 
 use std::sync::Arc;
 
@@ -6,10 +6,12 @@ use canonhost_mapping::Fault;
 use semver::Version;
 
 use super::{LoadError, PluginError, RawRequest, Release, RevisionSettings};
-use crate::protocol::{CanonicalRequest, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step};
+use crate::protocol::{
+    CanonicalRequest, InterpretError, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step,
+};
 use crate::sandbox::Meter;
 
-/// A release, with all about it that can change.
+/// A release as the catalog lists it, with the settings and the state that can change after it is published.
 #[derive(Clone)]
 pub struct Listed {
     pub release: Arc<Release>,
@@ -22,7 +24,7 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// As it stands when it is first published.
+    /// A release in its first revision, not yet activated.
     pub fn published(release: Arc<Release>, settings: RevisionSettings) -> Self {
         Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None, load_error: None }
     }
@@ -39,7 +41,7 @@ impl Listed {
 #[derive(Clone)]
 pub struct Operation {
     pub name: Arc<str>,
-    /// In the order of the lineage.
+    /// In ascending order of version, so that a `ReleaseId` indexes both this and `lineage`.
     pub releases: Vec<Listed>,
     pub lineage: Lineage,
 }
@@ -76,6 +78,11 @@ impl Operation {
         self.lineage.find(version).map(|id| &self.releases[id])
     }
 
+    /// A step's child and parent.
+    fn ends_of(&self, step: Step) -> Result<(&Release, &Release), PluginError> {
+        Ok((self.releases[step.child].loaded()?, self.releases[step.parent].loaded()?))
+    }
+
     /// The same operation with one release added or replaced.
     #[must_use]
     pub fn with(&self, listed: Listed) -> Self {
@@ -89,7 +96,7 @@ impl Operation {
 /// Interprets one request with an operation's schemas and plugins.
 pub struct Reading<'a> {
     pub operation: &'a Operation,
-    pub sent: &'a RawRequest,
+    pub request: &'a RawRequest,
     pub max_depth: usize,
     pub meter: Meter,
 }
@@ -97,14 +104,25 @@ pub struct Reading<'a> {
 impl Interpreter for Reading<'_> {
     type Failure = PluginError;
 
-    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
+    fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
         let release = self.operation.releases[release].loaded()?;
-        Ok(release.read(&mut self.meter, self.sent, self.max_depth)?.map_err(Problem::from))
+        release.read(&mut self.meter, self.request, self.max_depth).map_err(|error| error.map_refusal(Problem::from))
     }
 
-    fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
-        let releases = &self.operation.releases;
-        let (child, parent) = (releases[step.child].loaded()?, releases[step.parent].loaded()?);
-        Ok(child.cross(&mut self.meter, parent, step.direction, request)?.into_result())
+    fn step(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<CanonicalRequest, InterpretError<Fault, PluginError>> {
+        let (child, parent) = self.operation.ends_of(step)?;
+        child
+            .translate(&mut self.meter, parent, step.direction, request)?
+            .into_result()
+            .map_err(InterpretError::Refused)
+    }
+
+    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+        let (child, parent) = self.operation.ends_of(step)?;
+        child.is_inexact_step_from(parent)
     }
 }

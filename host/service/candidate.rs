@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::protocol::{Digest, Problem};
+use crate::protocol::{Digest, Problem, State};
 use crate::release::check::{self, Admitted, Change, Context};
-use crate::release::{Definition, Draft, Operation};
+use crate::release::{Definition, Draft, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId};
 
 #[derive(Clone, Default)]
@@ -47,6 +47,15 @@ impl Candidate {
         let admitted = check::admit(draft.clone(), &context).map_err(|reasons| refusal(definition, reasons))?;
         self.operations.insert(operation.name.clone(), Arc::new(operation.with(admitted.listed.clone())));
         Ok(admitted)
+    }
+
+    /// Activates a release after all that are active.
+    pub fn activate(&mut self, operation: &str, version: &semver::Version) {
+        let Some(operation) = self.operations.get_mut(operation) else { return };
+        let Some(listed) = operation.get(version) else { return };
+        let latest = operation.releases.iter().filter_map(|listed| listed.first_activated).max().unwrap_or(0);
+        let listed = Listed { state: State::Active, first_activated: Some(latest + 1), ..listed.clone() };
+        *operation = Arc::new(operation.with(listed));
     }
 
     /// Checks what depends on several releases, once all of them have been added.

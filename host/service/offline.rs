@@ -6,7 +6,7 @@ use super::candidate::{Candidate, refusal};
 use super::catalog::prepare_effect;
 use super::head::Head;
 use super::settings::Settings;
-use crate::protocol::{Code, Problem, State, new_key};
+use crate::protocol::{Code, Problem, new_key};
 use crate::release::check::{self, Admitted};
 use crate::release::project::Project;
 use crate::release::{Effect, Listed, Operation, RawBody, Reading, Router};
@@ -58,8 +58,8 @@ impl CheckedProject {
             releases.push(admitted);
         }
         candidate.check_together(&releases)?;
-        let active: Vec<_> = candidate.operations.values().map(|operation| Arc::new(activated(operation))).collect();
-        Ok(Self { releases, router: Router::new(active.iter().map(|operation| (&**operation, operation.clone()))), settings })
+        releases.iter().map(|it| &it.listed.release.definition).filter(|it| !it.verify_only).for_each(|it| candidate.activate(&it.operation, &it.version));
+        Ok(Self { releases, router: Router::new(candidate.operations.values().map(|operation| (&**operation, operation.clone()))), settings })
     }
 
     /// Whether a request would be taken if its key were new. It needs no token and no key.
@@ -70,16 +70,7 @@ impl CheckedProject {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
         let raw = head.raw_request(&operation.releases[client].release.definition, RawBody::Whole(body))?;
-        let mut reading = Reading { operation, sent: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
-        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?.map(drop)
+        let mut reading = Reading { operation, request: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
+        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?.into_result().map(drop)
     }
-}
-
-/// The operation as `apply` would leave it.
-fn activated(operation: &Operation) -> Operation {
-    let activate = |(order, listed): (i64, &Listed)| match listed.release.definition.verify_only {
-        true => listed.clone(),
-        false => Listed { state: State::Active, first_activated: Some(order), ..listed.clone() },
-    };
-    Operation::new(&operation.name, (0..).zip(&operation.releases).map(activate).collect())
 }

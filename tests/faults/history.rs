@@ -61,7 +61,7 @@ pub enum Answer {
         body: String,
     },
     KeyReused,
-    /// A definite "no" that depends on the catalogue.
+    /// A definite "no" that depends on the catalog.
     Refused,
     /// `unavailable` or `in-progress`, so the result is unknown.
     Unsettled,

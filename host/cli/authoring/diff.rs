@@ -21,7 +21,7 @@ pub struct Diff {
     operation: Option<String>,
     version: Option<Version>,
     #[command(flatten, next_help_heading = "Settings of the sandbox")]
-    settings: crate::sandbox::Settings,
+    settings: crate::cli::settings::SandboxFlags,
 }
 
 impl Diff {
@@ -33,7 +33,7 @@ impl Diff {
                 (self.folder.join("../../.."), definition.operation, definition.version)
             }
         };
-        let operation = LocalOperation::open(&Project::read(&project)?, &name, &self.settings)?.operation;
+        let operation = LocalOperation::open(&Project::read(&project)?, &name, &self.settings.settings())?.operation;
         let id = operation.lineage.find(&version).with_context(|| format!("the project has no {name} {version}"))?;
         let (release, node) = (&operation.releases[id].release, &operation.lineage[id]);
         let link =

@@ -59,6 +59,9 @@ fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<byte
 pub struct Applied {
     pub plugins: Vec<AppliedPlugin>,
     pub releases: Vec<AppliedRelease>,
+    /// Published releases that need the operator's attention, whether or not this command names them.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -98,11 +101,14 @@ impl Command for Apply {
         let applied = loop {
             let catalog = admin.catalog.current().await?;
             let mut publication = Publication::new(admin, &catalog, actor);
-            let applied = Applied {
-                plugins: uploads.iter().map(|(plugin, bytes)| publication.add_plugin(plugin, bytes)).collect::<Result<_, _>>()?,
-                releases: publication.add_releases(&self).await?,
-            };
-            let change = publication.change;
+            let plugins = uploads.iter().map(|(plugin, bytes)| publication.add_plugin(plugin, bytes));
+            let plugins = plugins.collect::<Result<_, _>>()?;
+            let releases = publication.add_releases(&self).await?;
+            let Publication { mut candidate, change, .. } = publication;
+            // The warnings describe the catalog as it will be after the activations.
+            releases.iter().filter(|it| it.activated).for_each(|it| candidate.activate(&it.operation, &it.version));
+            let warnings = blocking(move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect());
+            let applied = Applied { plugins, releases, warnings: warnings.await? };
             if self.dry_run || change.is_empty() || admin.catalog.commit(change, self.is_scratch).await? {
                 break applied;
             }
@@ -120,7 +126,10 @@ impl Administration {
         let catalog = self.catalog.current().await?;
         let is_new = |bytes: &&[u8]| catalog.plugins.iter().all(|known| known.sha256 != Digest::of(bytes));
         let upload = |bytes| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
-        let plugins = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
+        let plugins: Vec<_> = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
+        if plugins.is_empty() {
+            return Ok(());
+        }
         Apply { plugins, ..Apply::default() }.run(self, "canonhost").await.map(drop)
     }
 }
@@ -213,7 +222,7 @@ impl<'a> Publication<'a> {
         let (store, definition, effect) = (&self.admin.store, &listed.release.definition, &listed.settings.effect);
         let (dialect, engine) = (store.dialect(), store.dialect().name());
         let refuse = |reason: String| refusal(definition, reason);
-        if effect.as_ref().is_some_and(Effect::needs_format_2) {
+        if definition.needs_format_2() || effect.as_ref().is_some_and(Effect::needs_format_2) {
             let hosts = store.hosts_seen_within(LIVENESS).await?;
             if let Some(host) = hosts.iter().find(|host| host.format == 1) {
                 let id = &host.id;

@@ -10,7 +10,8 @@ use super::sample::SampleRequest;
 use super::{Access, Administration, Command};
 use crate::protocol::known_key::{self, NextStep};
 use crate::protocol::{
-    CanonicalRequest, Code, Digest, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step, new_key,
+    CanonicalRequest, Code, Digest, InterpretError, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step,
+    new_key,
 };
 use crate::release::{PluginError, Reading};
 
@@ -50,13 +51,13 @@ pub struct ExplainedStep {
     pub refusal: Option<String>,
 }
 
-struct Noting<'a> {
+struct StepRecorder<'a> {
     reading: Reading<'a>,
     steps: Vec<ExplainedStep>,
     digest: Option<Digest>,
 }
 
-impl Noting<'_> {
+impl StepRecorder<'_> {
     fn note(&mut self, from: Option<ReleaseId>, release: ReleaseId, result: Result<&CanonicalRequest, String>) {
         let lineage = &self.reading.operation.lineage;
         self.digest = result.as_ref().ok().map(|request| known_key::fingerprint(lineage[release].algorithm, request));
@@ -69,53 +70,69 @@ impl Noting<'_> {
     }
 }
 
-impl Interpreter for Noting<'_> {
+impl Interpreter for StepRecorder<'_> {
     type Failure = PluginError;
 
-    fn read(&mut self, release: ReleaseId) -> Result<Result<CanonicalRequest, Problem>, PluginError> {
-        let read = self.reading.read(release)?;
-        self.note(None, release, read.as_ref().map_err(ToString::to_string));
-        Ok(read)
+    fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
+        let read = self.reading.read(release);
+        match &read {
+            Ok(request) => self.note(None, release, Ok(request)),
+            Err(InterpretError::Refused(problem)) => self.note(None, release, Err(problem.to_string())),
+            Err(InterpretError::Failed(_)) => {}
+        }
+        read
     }
 
-    fn step(&mut self, step: Step, request: &CanonicalRequest) -> Result<Result<CanonicalRequest, Fault>, PluginError> {
-        let stepped = self.reading.step(step, request)?;
-        let result = stepped.as_ref().map_err(|fault| format!("no equivalent: {fault}"));
+    fn step(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<CanonicalRequest, InterpretError<Fault, PluginError>> {
+        let stepped = self.reading.step(step, request);
+        let result = match &stepped {
+            Ok(equivalent) => Ok(equivalent),
+            Err(InterpretError::Refused(fault)) => Err(format!("no equivalent: {fault}")),
+            Err(InterpretError::Failed(_)) => return stepped,
+        };
         self.note(Some(step.source()), step.target(), result);
-        Ok(stepped)
+        stepped
+    }
+
+    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+        self.reading.is_inexact(step)
     }
 }
 
 fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, keyring: &Keyring) -> Explanation {
-    let (lineage, sent) = (&reading.operation.lineage, reading.sent);
+    let (lineage, raw) = (&reading.operation.lineage, reading.request);
     let major = lineage[client].version.major;
-    let mut noting = Noting { reading, steps: Vec::new(), digest: None };
+    let mut recorder = StepRecorder { reading, steps: Vec::new(), digest: None };
     let mut decide = || -> Result<(&str, String), Problem> {
         let Some(record) = record else {
-            let plan = new_key::plan(lineage, major, &mut noting)??;
-            noting.digest = Some(Digest::of(&plan.request.text));
+            let plan = new_key::plan(lineage, major, &mut recorder)?.into_result()?;
+            recorder.digest = Some(Digest::of(&plan.request.text));
             return Ok((
                 "executed",
                 format!("The key is new, so the effect of {} would run.", lineage[plan.release].version),
             ));
         };
         // The steps are worth showing even where the host would not need them.
-        let judged = known_key::judge(lineage, major, record, keyring, &mut noting);
-        let at_sight = known_key::at_sight(record, &sent.hash(major), keyring);
-        let how = if at_sight.is_some() {
+        let judged = known_key::judge(lineage, major, record, keyring, &mut recorder);
+        let by_hash = known_key::verdict_by_hash(record, &raw.hash(major), keyring);
+        let how = if by_hash.is_some() {
             "The request is byte for byte the recorded one."
         } else {
             "The request is the recorded one."
         };
-        match known_key::follow(at_sight.map_or(judged, Ok)?, record.clone(), lineage, client)? {
+        match known_key::next_step(by_hash.map_or(judged, Ok)?, record.clone(), lineage, client)? {
             NextStep::Replay(_) => Ok(("replayed", how.into())),
             NextStep::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
         }
     };
     let (verdict, detail) = decide().unwrap_or_else(|problem| (problem.code.name(), problem.for_operator().detail));
     let key_id = record.map_or(keyring.current_id(), |record| record.hash_key.as_deref());
-    let digest = noting.digest.and_then(|digest| keyring.seal_as(key_id, digest));
-    Explanation { major, steps: noting.steps, digest, verdict: verdict.into(), detail }
+    let digest = recorder.digest.and_then(|digest| keyring.seal_as(key_id, digest));
+    Explanation { major, steps: recorder.steps, digest, verdict: verdict.into(), detail }
 }
 
 fn differences(one: &Explanation, other: &Explanation) -> Option<Vec<String>> {
@@ -142,10 +159,10 @@ impl Command for Explain {
         let operation = &catalog.served(&key.operation)?.operation;
         let mut requests = Vec::new();
         for sample in samples {
-            let (sent, client) = sample.resolve(operation, record.as_ref())?;
+            let (raw, client) = sample.resolve(operation, record.as_ref())?;
             let (record, keyring) = (record.clone(), admin.keyring.clone());
             let explain = move |reading: Reading<'_>| explain(reading, client, record.as_ref(), &keyring);
-            requests.push(admin.with_reading(operation.clone(), sent, explain).await?);
+            requests.push(admin.with_reading(operation.clone(), raw, explain).await?);
         }
         Ok(Explained {
             record: record.map(|record| RecordInfo::new(key, record, &catalog)),

@@ -139,13 +139,13 @@ impl Administration {
         same: bool,
     ) -> Result<OperatorOverride, Problem> {
         let operation = &catalog.served(&key.operation)?.operation;
-        let (sent, client) = sample.resolve(operation, Some(record))?;
+        let (raw, client) = sample.resolve(operation, Some(record))?;
         let (record, keyring) = (Record { overrides: Vec::new(), ..record.clone() }, self.keyring.clone());
         let decide = move |mut reading: Reading<'_>| {
             let lineage = &reading.operation.lineage;
             let major = lineage[client].version.major;
-            let at_sight = known_key::at_sight(&record, &reading.sent.hash(major), &keyring);
-            match at_sight.map_or_else(|| known_key::judge(lineage, major, &record, &keyring, &mut reading), Ok)? {
+            let by_hash = known_key::verdict_by_hash(&record, &reading.request.hash(major), &keyring);
+            match by_hash.map_or_else(|| known_key::judge(lineage, major, &record, &keyring, &mut reading), Ok)? {
                 Verdict::NeedsReconciliation(_) => {}
                 Verdict::Same => return Err(Problem::refused("the host already replays this request")),
                 verdict => verdict
@@ -153,10 +153,10 @@ impl Administration {
                     .map_err(|problem| Problem::refused(format!("the host has a verdict: {problem}")))?,
             }
             let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or(client);
-            let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)??.text));
+            let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)?.text));
             let digest = digest.ok_or_else(|| Problem::refused("this host lacks the key to the record's hashes"))?;
             Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })
         };
-        self.with_reading(operation.clone(), sent, decide).await?
+        self.with_reading(operation.clone(), raw, decide).await?
     }
 }

@@ -62,13 +62,13 @@ impl Administration {
     pub(super) async fn with_reading<T: Send + 'static>(
         &self,
         operation: Arc<Operation>,
-        sent: RawRequest,
+        raw: RawRequest,
         work: impl FnOnce(Reading<'_>) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        if sent.size_bytes() > self.settings.max_body_bytes {
+        if raw.size_bytes() > self.settings.max_body_bytes {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
         let (max_depth, _exclusive) = (self.settings.max_depth, self.exclusive.lock().await);
-        blocking(move || work(Reading { operation: &operation, sent: &sent, max_depth, meter: Meter::default() })).await
+        blocking(move || work(Reading { operation: &operation, request: &raw, max_depth, meter: Meter::default() })).await
     }
 }

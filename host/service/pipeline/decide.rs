@@ -64,7 +64,7 @@ impl Decider {
     async fn new_key(&self, request: &RequestContext<'_>, trace: &mut Trace) -> Decision {
         let major = request.major();
         let plan = move |reading: &mut Reading<'_>| new_key::plan(&reading.operation.lineage, major, reading);
-        match self.plugins.run(request, plan).await.flatten() {
+        match self.plugins.run(request, plan).await.and_then(new_key::Decision::into_result) {
             Ok(plan) => {
                 trace.release = Some(request.lineage()[plan.release].version.clone());
                 Decision::Run(plan)
@@ -75,7 +75,7 @@ impl Decider {
 
     async fn known_key(&self, request: &RequestContext<'_>, record: Record, trace: &mut Trace) -> Result<Decision, Problem> {
         (trace.key_is_known, trace.release) = (true, record.pin.as_ref().map(|pin| pin.release.clone()));
-        let verdict = match known_key::at_sight(&record, &request.request_hash, &self.keyring) {
+        let verdict = match known_key::verdict_by_hash(&record, &request.request_hash, &self.keyring) {
             Some(verdict) => verdict,
             None => self.compare_by_meaning(request, record.clone()).await?,
         };
@@ -84,7 +84,7 @@ impl Decider {
             _ = self.store.open_reconciliation(&request.key, &reason.to_string()).await;
         }
         let created_at_ms = record.created_at_ms;
-        Ok(match known_key::follow(verdict, record, request.lineage(), request.client)? {
+        Ok(match known_key::next_step(verdict, record, request.lineage(), request.client)? {
             NextStep::Replay(outcome) => Decision::Replay(outcome),
             NextStep::AwaitProvider { release } => Decision::ResumeCall { release, created_at_ms },
         })

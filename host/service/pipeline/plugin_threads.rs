@@ -54,7 +54,7 @@ impl PluginThreads {
         let (max_depth, started) = (self.max_depth, Instant::now());
         let is_slow = served.slow_until.lock().is_some_and(|until| started < until);
         if !is_slow && raw.size_bytes() <= MAX_INLINE_BODY_BYTES {
-            let mut reading = Reading { operation: &served.operation, sent: raw, max_depth, meter: Meter::inline() };
+            let mut reading = Reading { operation: &served.operation, request: raw, max_depth, meter: Meter::inline() };
             let decision = decide(&mut reading);
             self.metrics.count_fuel(&key.operation, reading.meter.fuel);
             let ran_out = matches!(decision, Err(PluginError::Call(_, CallError::InlineFuelExhausted)));
@@ -70,7 +70,7 @@ impl PluginThreads {
         let (decision, fuel) = blocking(move || {
             // The thread is taken until the plugins end, even if the request has gone by then.
             let _permit = permit;
-            let mut reading = Reading { operation: &operation, sent: &raw, max_depth, meter: Meter::default() };
+            let mut reading = Reading { operation: &operation, request: &raw, max_depth, meter: Meter::default() };
             (decide(&mut reading), reading.meter.fuel)
         })
         .await?;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use semver::Version;
 use serde_json::Value;
 use toml::Table;
@@ -21,16 +21,16 @@ use crate::release::project::Project;
 use crate::release::{check, is_plain_name, manifest};
 
 const SCHEMA_FILE: &str = "request.schema.json";
+const NEEDS_SOURCE: &str = "the first release of an operation needs --schema FILE or --openapi FILE";
 const PLACEHOLDER: &str = include_str!("../starter/placeholder.sql");
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").required(true))]
 pub struct NewRelease {
     /// The project folder
     folder: PathBuf,
     operation: String,
     version: Version,
-    /// The body's JSON Schema
+    /// The body's JSON Schema [default: that of the earlier release]
     #[arg(long, group = "source", value_name = "FILE")]
     schema: Option<PathBuf>,
     /// An OpenAPI 3.0 or 3.1 file, in JSON or YAML
@@ -43,10 +43,10 @@ pub struct NewRelease {
     #[arg(long, value_name = "VERSION")]
     from: Option<Version>,
     #[command(flatten, next_help_heading = "Settings of the sandbox")]
-    settings: crate::sandbox::Settings,
+    settings: crate::cli::settings::SandboxFlags,
 }
 
-/// What a source says about a request. Where it is silent, the earlier release's word stands.
+/// What a schema or an OpenAPI file says about a request. A setting that it omits is taken from the earlier release.
 #[derive(Default)]
 struct Described {
     schema: Option<Value>,
@@ -63,27 +63,31 @@ impl NewRelease {
         let releases = self.folder.join("releases");
         let target = releases.join(name).join(version.to_string());
         ensure!(!target.exists(), "{} exists already", target.display());
+        ensure!(self.schema.is_some() || self.openapi.is_some() || releases.is_dir(), "{NEEDS_SOURCE}");
         fs::create_dir_all(&releases).with_context(|| releases.display().to_string())?;
         let project = Project::read(&self.folder)?;
-        let bench = LocalOperation::open(&project, name, &self.settings)?;
-        let mut earlier = bench.operation.releases.iter().map(|listed| &listed.release);
+        let local = LocalOperation::open(&project, name, &self.settings.settings())?;
+        let mut earlier = local.operation.releases.iter().map(|listed| &listed.release);
         let parent = earlier.rfind(|it| {
             self.from.as_ref().map_or(it.definition.version < *version, |from| it.definition.version == *from)
         });
         ensure!(
-            parent.is_some() || (self.from.is_none() && bench.operation.releases.is_empty()),
+            parent.is_some() || (self.from.is_none() && local.operation.releases.is_empty()),
             "{name} has no such earlier release"
         );
 
         let route = self.route.clone().or(parent.map(|parent| parent.definition.route.clone()));
         let route = route.map_or_else(|| format!("POST /{name}").try_into(), Ok).map_err(anyhow::Error::msg)?;
-        let described = match (&self.openapi, &self.schema) {
-            (Some(file), _) => openapi::describe(file, &route)?,
-            (_, file) => {
-                Described { schema: file.as_deref().map(files::read_json).transpose()?, ..Described::default() }
+        let described = match (&self.openapi, &self.schema, parent) {
+            (Some(file), ..) => openapi::describe(file, &route)?,
+            (_, Some(file), _) => Described { schema: Some(files::read_json(file)?), ..Described::default() },
+            (.., Some(parent)) => {
+                let schema = parent.definition.schema.as_deref().map(serde_json::from_str).transpose()?;
+                Described { schema, ..Described::default() }
             }
+            (None, None, None) => bail!(NEEDS_SOURCE),
         };
-        // It is written aside, so that a failure leaves nothing behind.
+        // The release is written to a temporary folder first, so that a failure leaves nothing behind.
         let staging = tempfile::Builder::new().prefix(".new").tempdir_in(&releases)?;
         let folder = staging.path().join("release");
         fs::create_dir(&folder)?;
@@ -94,11 +98,11 @@ impl NewRelease {
         let draft = manifest::read(&folder)?;
         let (questions, refusal) = match parent {
             Some(parent) => {
-                let drafted = map::draft(parent, draft, &bench.context())?;
+                let drafted = map::draft(parent, draft, &local.context())?;
                 text += &drafted.table;
                 (drafted.questions, drafted.refusal)
             }
-            None => (0, check::admit(draft, &bench.context()).err()),
+            None => (0, check::admit(draft, &local.context()).err()),
         };
         fs::write(folder.join(manifest::FILE_NAME), text)?;
         fs::create_dir_all(releases.join(name))?;
