@@ -22,26 +22,36 @@ const LAYERS: [(&str, &[&str]); 11] = [
     ("cli", &["api", "delivery", "files", "protocol", "release", "sandbox", "service"]),
 ];
 
-const LIBRARIES: [(&str, &str); 5] =
-    [("actix_web", "api"), ("clap", "cli"), ("rusqlite", "store"), ("tokio_postgres", "store"), ("wasmtime", "sandbox")];
+const LIBRARIES: [(&str, &str); 5] = [
+    ("actix_web", "api"),
+    ("clap", "cli"),
+    ("rusqlite", "store"),
+    ("tokio_postgres", "store"),
+    ("wasmtime", "sandbox"),
+];
 
 /// The code of each source file, without comments, by its module path. Plugin templates are not the host's own code.
 fn sources() -> BTreeMap<Vec<String>, String> {
     let root = repository().join("host");
-    let is_source = |path: &Path| path.extension().is_some_and(|it| it == "rs") && !path.iter().any(|it| it == "templates");
+    let is_source =
+        |path: &Path| path.extension().is_some_and(|it| it == "rs") && !path.iter().any(|it| it == "templates");
     let files = WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path()).filter(|path| is_source(path));
     let read = |path: std::path::PathBuf| {
         let module = path.strip_prefix(&root).unwrap().with_extension("");
         let module = module.iter().map(|part| part.to_str().unwrap().to_owned()).filter(|part| part != "mod");
         let text = std::fs::read_to_string(&path).unwrap();
-        (module.collect(), text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"))
+        (
+            module.collect(),
+            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"),
+        )
     };
     files.map(read).filter(|(module, _): &(Vec<String>, _)| module[0] != "lib" && module[0] != "main").collect()
 }
 
 /// The name that follows each `prefix` in the code, or each name in the braces that follow it.
 fn names_after<'a>(code: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a str> {
-    let first_name = |text: &'a str| text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
+    let first_name =
+        |text: &'a str| text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
     code.split(prefix).skip(1).flat_map(move |rest| match rest.strip_prefix('{') {
         Some(list) => list.split(';').next().unwrap().split(',').map(first_name).collect(),
         None => vec![first_name(rest)],
@@ -51,7 +61,10 @@ fn names_after<'a>(code: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a s
 #[test]
 fn a_module_imports_only_lower_layers() {
     for (index, (layer, allowed)) in LAYERS.iter().enumerate() {
-        assert!(allowed.iter().all(|name| LAYERS[..index].iter().any(|(lower, _)| lower == name)), "{layer} is too low");
+        assert!(
+            allowed.iter().all(|name| LAYERS[..index].iter().any(|(lower, _)| lower == name)),
+            "{layer} is too low"
+        );
     }
     for (module, code) in sources() {
         let (layer, allowed) = LAYERS.iter().find(|(layer, _)| *layer == module[0]).expect("each module has a layer");

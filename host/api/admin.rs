@@ -15,7 +15,8 @@ use crate::service::Service;
 use crate::service::admin::apply::{Apply, Upload};
 use crate::service::admin::import::ImportEvent;
 use crate::service::admin::{
-    Access, Command, TokenRole, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers, tokens,
+    Access, Command, TokenRole, apply, explain, lifecycle, listing, records, redact, resolve, search, subscribers,
+    tokens,
 };
 
 /// The holder of the token that the host was started with, in the audit log.
@@ -162,7 +163,10 @@ async fn import(request: HttpRequest, mut payload: web::Payload, admin: web::Dat
     let options = web::Query::<ImportOptions>::from_query(request.query_string()).map_err(malformed)?.into_inner();
     let no_room = |error| {
         let folder = std::env::temp_dir();
-        Problem::unavailable(format!("the host cannot keep the file in its temporary folder {}: {error}", folder.display()))
+        Problem::unavailable(format!(
+            "the host cannot keep the file in its temporary folder {}: {error}",
+            folder.display()
+        ))
     };
     let mut file = tempfile::tempfile().map_err(no_room)?;
     while let Some(chunk) = payload.next().await {

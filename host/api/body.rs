@@ -70,9 +70,7 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn read(&mut self) -> Result<RawBody, ReadError> {
-        let slow = |_| {
-            incomplete(format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()))
-        };
+        let slow = |_| incomplete(format!("Send the whole body within {} seconds.", TIMEOUT.as_secs()));
         match tokio::time::timeout(TIMEOUT, self.read_to_limit()).await.map_err(slow)?? {
             Some(whole) => Ok(RawBody::Whole(whole)),
             None => Ok(self.skip(DISCARD_TIME).await),

@@ -67,8 +67,7 @@ impl Listeners {
             service.settings.workers,
             App::new().app_data(public.clone()).default_service(web::to(public::handle))
         );
-        let (admin_url, admin) =
-            bind!(self.admin, 1, App::new().app_data(admin.clone()).configure(admin::routes));
+        let (admin_url, admin) = bind!(self.admin, 1, App::new().app_data(admin.clone()).configure(admin::routes));
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         Ok(Bound { public_url, admin_url, servers: [public, admin], signals, service: service.clone() })
     }

@@ -53,7 +53,8 @@ impl Public {
                 answer
             }
             Err(ReadError::NoMemory) => Err(Problem::unavailable("too many large bodies are in memory")),
-            Err(ReadError::Incomplete(refusal)) => match pipeline.handle(head, &body::unreadable(refusal), trace).await {
+            Err(ReadError::Incomplete(refusal)) => match pipeline.handle(head, &body::unreadable(refusal), trace).await
+            {
                 // The whole body may well be the recorded one, so there is nothing for the client to correct.
                 Err(problem) if trace.key_is_known && problem.code == Code::RequestInvalid => Err(Problem::new(
                     Code::Unavailable,

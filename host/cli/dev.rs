@@ -20,10 +20,10 @@ use crate::files::read_text;
 use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
 use crate::release::{Draft, FormLists, check, schema::RequestSchema};
-use crate::service::admin::{Command, TokenRole};
+use crate::service::Service;
 use crate::service::admin::apply::Apply;
 use crate::service::admin::tokens::{CreateToken, new_token};
-use crate::service::Service;
+use crate::service::admin::{Command, TokenRole};
 
 const STATE_FOLDER: &str = ".canonhost";
 const NAME: &str = "dev";

@@ -40,8 +40,9 @@ impl PluginCommand {
                 Ok(())
             }
             Self::List(listing) => {
-                let row =
-                    |it: PluginInfo| [format!("{}@{}", it.name, it.version), it.role, it.size_bytes.to_string(), it.sha256.to_string()];
+                let row = |it: PluginInfo| {
+                    [format!("{}@{}", it.name, it.version), it.role, it.size_bytes.to_string(), it.sha256.to_string()]
+                };
                 listing.print(["PLUGIN", "ROLE", "BYTES", "SHA-256"], row).await
             }
         }

@@ -117,15 +117,9 @@ impl ReleaseCommand {
                 let apply = Apply { releases: vec![manifest::read(&folder)?], ..Apply::default() };
                 print_applied(&Client::new()?.send(apply).await?, false);
             }
-            Self::Activate(it) => {
-                tell(format!("{} {}", it.operation, it.version), "active", it.send().await?)
-            }
-            Self::Deactivate(it) => {
-                tell(format!("{} {}", it.operation, it.version), "inactive", it.send().await?)
-            }
-            Self::Retire(it) => {
-                tell(format!("major {} of {}", it.major, it.operation), "retired", it.send().await?)
-            }
+            Self::Activate(it) => tell(format!("{} {}", it.operation, it.version), "active", it.send().await?),
+            Self::Deactivate(it) => tell(format!("{} {}", it.operation, it.version), "inactive", it.send().await?),
+            Self::Retire(it) => tell(format!("major {} of {}", it.major, it.operation), "retired", it.send().await?),
             Self::List(listing) => listing.print_with(|releases| print_trees(&releases)).await?,
             Self::Schema => output::json(&schemars::schema_for!(manifest::Manifest))?,
         }

@@ -197,7 +197,8 @@ async fn read_outcome(response: reqwest::Response, max_bytes: usize) -> Result<O
     let mut headers: BTreeMap<_, _> = response.headers().keys().map(joined).collect();
     let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     let body = super::read_body(response, max_bytes.saturating_sub(header_bytes)).await.map_err(BodyError::Broken)?;
-    let too_large = || BodyError::Unstorable(format!("the provider answered {status}, with more than {max_bytes} bytes"));
+    let too_large =
+        || BodyError::Unstorable(format!("the provider answered {status}, with more than {max_bytes} bytes"));
     let body = body.ok_or_else(too_large)?;
     // Otherwise the body would be replayed as JSON.
     if !body.is_empty() {

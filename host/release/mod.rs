@@ -12,8 +12,8 @@ mod operation;
 pub mod project;
 mod raw_request;
 mod reading;
-pub mod schema;
 mod router;
+pub mod schema;
 mod translation;
 pub mod unloaded;
 
@@ -25,8 +25,8 @@ pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
 pub use reading::{PluginError, ReadError, ReadRefusal};
 pub use router::Router;
-pub use unloaded::LoadError;
 pub use translation::Translation;
+pub use unloaded::LoadError;
 
 /// The known name that is closest to a mistyped one.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -26,7 +26,14 @@ pub struct Listed {
 impl Listed {
     /// A release in its first revision, not yet activated.
     pub fn published(release: Arc<Release>, settings: RevisionSettings) -> Self {
-        Self { release, settings: Arc::new(settings), revision: 1, state: State::Published, first_activated: None, load_error: None }
+        Self {
+            release,
+            settings: Arc::new(settings),
+            revision: 1,
+            state: State::Published,
+            first_activated: None,
+            load_error: None,
+        }
     }
 
     /// The release, unless it is only a stand-in.

@@ -33,7 +33,10 @@ impl std::str::FromStr for Layout {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Reserved, Self::Compact].into_iter().find(|layout| layout.name() == name).ok_or("there is no such layout")
+        [Self::Reserved, Self::Compact]
+            .into_iter()
+            .find(|layout| layout.name() == name)
+            .ok_or("there is no such layout")
     }
 }
 

@@ -9,8 +9,8 @@ use super::dispatcher::Dispatcher;
 use super::metrics::{Metrics, SAMPLE_INTERVAL};
 use super::pipeline::TicketSigner;
 use super::tasks::Tasks;
-use crate::protocol::known_key::ReconciliationReason;
 use crate::protocol::Problem;
+use crate::protocol::known_key::ReconciliationReason;
 use crate::store::{FORMAT, HostStatus, Store};
 
 const CATALOG_POLL: Duration = Duration::from_millis(200);
@@ -52,12 +52,20 @@ fn repeat<T: Send + Sync + 'static, F: Future<Output = Result<(), Problem>> + Se
 }
 
 impl Background {
-    pub fn start(self: &Arc<Self>, tasks: &Tasks, sweep_interval: Duration, dispatcher: &Arc<Dispatcher>, metrics: &Arc<Metrics>) {
+    pub fn start(
+        self: &Arc<Self>,
+        tasks: &Tasks,
+        sweep_interval: Duration,
+        dispatcher: &Arc<Dispatcher>,
+        metrics: &Arc<Metrics>,
+    ) {
         repeat(tasks, ("follow the catalog", CATALOG_POLL), self, async |this| {
             let known = this.catalog.cached().generation;
             if this.catalog.current().await?.generation == known { Ok(()) } else { this.report_alive().await }
         });
-        repeat(tasks, ("load releases again", RELOAD_AFTER_FAILURE), self, async |this| this.catalog.retry_unloaded().await);
+        repeat(tasks, ("load releases again", RELOAD_AFTER_FAILURE), self, async |this| {
+            this.catalog.retry_unloaded().await
+        });
         repeat(tasks, ("reach the database", HEARTBEAT), self, async |this| this.report_alive().await);
         repeat(tasks, ("sweep", sweep_interval), self, async |this| this.sweep().await);
         repeat(tasks, ("clean up", sweep_interval), self, async |this| this.clean_up().await);
@@ -116,7 +124,8 @@ impl Background {
         if catalog.unloaded().any(|(_, error)| error.is_unreadable()) {
             return Ok(());
         }
-        let effects: Vec<_> = catalog.operations.values().flat_map(|served| served.effects.iter().flatten()).cloned().collect();
+        let effects: Vec<_> =
+            catalog.operations.values().flat_map(|served| served.effects.iter().flatten()).cloned().collect();
         Ok(self.store.clean_up(&effects, hosts.iter().any(|host| host.format == 1)).await?)
     }
 }

@@ -63,7 +63,8 @@ impl Candidate {
         for Admitted { listed, .. } in admitted.iter().filter(|admitted| admitted.change != Change::Unchanged) {
             let definition = &listed.release.definition;
             let Some(operation) = self.operations.get(definition.operation.as_str()) else { continue };
-            check::check_provider_bodies(operation, definition.version.major).map_err(|why| refusal(definition, why))?;
+            check::check_provider_bodies(operation, definition.version.major)
+                .map_err(|why| refusal(definition, why))?;
         }
         Ok(())
     }

@@ -108,7 +108,9 @@ impl Dispatcher {
             self.tasks.spawn(async move {
                 let (started, _permit) = (Instant::now(), permit);
                 let Ok(Some(stored)) = this.store.call(&key).await else { return };
-                if let Err(Interruption::Problem(Problem { cause: Some(cause), .. })) = this.repeat(key, stored, started).await {
+                if let Err(Interruption::Problem(Problem { cause: Some(cause), .. })) =
+                    this.repeat(key, stored, started).await
+                {
                     tracing::warn!(cause, "a call to a provider is still unsettled");
                 }
             });
@@ -117,7 +119,12 @@ impl Dispatcher {
     }
 
     /// `read_at` is from before `stored` was read.
-    async fn repeat(self: &Arc<Self>, key: RecordKey, stored: StoredCall, read_at: Instant) -> Result<Executed, Interruption> {
+    async fn repeat(
+        self: &Arc<Self>,
+        key: RecordKey,
+        stored: StoredCall,
+        read_at: Instant,
+    ) -> Result<Executed, Interruption> {
         if stored.is_leased {
             return Err(RetryReason::KeyIsLocked.into());
         }
@@ -156,7 +163,8 @@ impl Dispatcher {
             Ok(reply) => self.end(&current, reply).await,
             Err(_) => {
                 self.listen_on(&current, sending);
-                let cause = format!("the provider did not answer within {}", humantime::format_duration(self.timeout()));
+                let cause =
+                    format!("the provider did not answer within {}", humantime::format_duration(self.timeout()));
                 self.end(&current, Reply::Broken(cause)).await
             }
         }
@@ -168,7 +176,9 @@ impl Dispatcher {
         let answer = match reply {
             Reply::Answer(answer) => answer,
             Reply::NotSent(cause) if !is_in_doubt => return self.free(current, Err(cause)).await,
-            Reply::NotSent(cause) | Reply::Broken(cause) => return Err(self.leave_in_doubt(current, cause, None).await),
+            Reply::NotSent(cause) | Reply::Broken(cause) => {
+                return Err(self.leave_in_doubt(current, cause, None).await);
+            }
         };
         let answered = format!("the provider answered {}", answer.status);
         match (current.call.judge(&answer, is_in_doubt), answer.outcome) {
@@ -217,7 +227,8 @@ impl Dispatcher {
     /// False if the record has been settled, freed or redacted meanwhile.
     async fn settle(&self, id: &CallTry, call: &Call, outcome: &Outcome) -> Result<bool, StoreError> {
         let (request_hash, retention_ms) = (Some(&call.request_hash), call.retention_ms);
-        let settlement = Settlement { key: &id.key, created_at_ms: id.created_at_ms, request_hash, outcome, retention_ms };
+        let settlement =
+            Settlement { key: &id.key, created_at_ms: id.created_at_ms, request_hash, outcome, retention_ms };
         insistently(|| self.store.settle(&settlement, None)).await
     }
 

@@ -33,8 +33,9 @@ impl<'a> Head<'a> {
 
     pub fn bearer(&self) -> Result<&'a str, Problem> {
         let credentials = self.one("authorization", Code::Unauthenticated)?.and_then(|value| value.split_once(' '));
-        let token =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim_ascii());
+        let token = credentials
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim_ascii());
         token.ok_or_else(|| Problem::new(Code::Unauthenticated, "Send a token, as in `Authorization: Bearer <token>`."))
     }
 

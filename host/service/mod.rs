@@ -52,7 +52,8 @@ impl Service {
     /// Connects, migrates, uploads the stock plugins, loads the catalog and starts the background work.
     pub async fn start(database_url: &str, settings: Settings) -> anyhow::Result<Arc<Self>> {
         let hash_keys = std::env::var("CANONHOST_HASH_KEYS").unwrap_or_default();
-        let keyring: Arc<Keyring> = Arc::new(hash_keys.parse().map_err(anyhow::Error::msg).context("CANONHOST_HASH_KEYS")?);
+        let keyring: Arc<Keyring> =
+            Arc::new(hash_keys.parse().map_err(anyhow::Error::msg).context("CANONHOST_HASH_KEYS")?);
         let issuers = Issuers::read(settings.issuers.as_deref())?;
         let store = Arc::new(Store::open(database_url, &settings.store).await.context("the database cannot be used")?);
         let plugin_threads = settings.workers + 1;

@@ -30,7 +30,8 @@ impl Tables {
     }
 
     fn check(&self, listed: &Listed) -> Result<(), Problem> {
-        let (Some(Effect::Sql(sql)), Some(effect)) = (&listed.settings.effect, prepare_effect(listed, Dialect::Sqlite)) else {
+        let (Some(Effect::Sql(sql)), Some(effect)) = (&listed.settings.effect, prepare_effect(listed, Dialect::Sqlite))
+        else {
             return Ok(());
         };
         let refuse = |reason: String| refusal(&listed.release.definition, reason);
@@ -45,7 +46,8 @@ impl Tables {
 impl CheckedProject {
     /// SQLite effects are prepared only if the tables are given.
     pub fn new(project: &Project, tables: Option<&Tables>, settings: Settings) -> anyhow::Result<Self> {
-        let (sandbox, mut candidate) = (Sandbox::new(&settings.sandbox, check::CONCURRENT_CALLS)?, Candidate::default());
+        let (sandbox, mut candidate) =
+            (Sandbox::new(&settings.sandbox, check::CONCURRENT_CALLS)?, Candidate::default());
         let stock = stock::COMPONENTS.into_iter().map(|bytes| ("a stock plugin".to_owned(), bytes));
         let own = project.plugins.iter().map(|(path, bytes)| (path.display().to_string(), bytes.as_slice()));
         for (label, bytes) in stock.chain(own) {
@@ -58,8 +60,16 @@ impl CheckedProject {
             releases.push(admitted);
         }
         candidate.check_together(&releases)?;
-        releases.iter().map(|it| &it.listed.release.definition).filter(|it| !it.verify_only).for_each(|it| candidate.activate(&it.operation, &it.version));
-        Ok(Self { releases, router: Router::new(candidate.operations.values().map(|operation| (&**operation, operation.clone()))), settings })
+        releases
+            .iter()
+            .map(|it| &it.listed.release.definition)
+            .filter(|it| !it.verify_only)
+            .for_each(|it| candidate.activate(&it.operation, &it.version));
+        Ok(Self {
+            releases,
+            router: Router::new(candidate.operations.values().map(|operation| (&**operation, operation.clone()))),
+            settings,
+        })
     }
 
     /// Whether a request would be taken if its key were new. It needs no token and no key.
@@ -70,7 +80,10 @@ impl CheckedProject {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
         let raw = head.raw_request(&operation.releases[client].release.definition, RawBody::Whole(body))?;
-        let mut reading = Reading { operation, request: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
-        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?.into_result().map(drop)
+        let mut reading =
+            Reading { operation, request: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
+        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?
+            .into_result()
+            .map(drop)
     }
 }

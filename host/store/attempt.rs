@@ -39,14 +39,28 @@ pub struct ImportRow {
 }
 
 pub enum Work {
-    Sql { record: NewRecord, effect: Arc<PreparedEffect>, request: String, volatile: String },
+    Sql {
+        record: NewRecord,
+        effect: Arc<PreparedEffect>,
+        request: String,
+        volatile: String,
+    },
     /// An outcome with no effect.
-    Outcome { record: NewRecord, outcome: Outcome },
+    Outcome {
+        record: NewRecord,
+        outcome: Outcome,
+    },
     /// A pending record, and a call to a provider that this host may make for the length of the lease.
-    Call { record: NewRecord, call: String, lease: Duration },
+    Call {
+        record: NewRecord,
+        call: String,
+        lease: Duration,
+    },
     /// Comes before a refusal, and stores no record. It finds out whether an attempt with this key is recorded or in
     /// flight. If none is, it can end the tickets that are out for the key, and remember that for as long as given.
-    Probe { revoke_tickets_for: Option<Duration> },
+    Probe {
+        revoke_tickets_for: Option<Duration>,
+    },
 }
 
 pub struct Attempt {
@@ -90,7 +104,10 @@ pub enum AttemptResult {
 pub(super) enum MemberResult {
     Final(AttemptResult),
     /// The effect rolled back with an error that goes by these names.
-    Error { names: Vec<String>, message: String },
+    Error {
+        names: Vec<String>,
+        message: String,
+    },
     /// It was not run, or its shared transaction rolled back.
     RunAlone,
     /// Its shared transaction met a lock and rolled back, as the next ones probably would.

@@ -57,7 +57,9 @@ enum Sharing {
     Never,
     Always,
     /// Sharing pauses for a while after it has gone badly.
-    OneEffect { paused_until: Mutex<Option<Instant>> },
+    OneEffect {
+        paused_until: Mutex<Option<Instant>>,
+    },
 }
 
 struct LookUps(Engine);
@@ -185,7 +187,10 @@ impl Worker for Attempts {
             reply(batch, results.map(|results| results.into_iter().map(Ok)));
             met_a_lock
         };
-        let Sharing::OneEffect { paused_until } = &self.sharing else { return _ = running.await };
+        let Sharing::OneEffect { paused_until } = &self.sharing else {
+            running.await;
+            return;
+        };
         let mut running = Box::pin(running);
         let went_badly = tokio::time::timeout(MAX_SHARED_TIME, &mut running).await.unwrap_or_else(|_| {
             self.tasks.spawn(running);

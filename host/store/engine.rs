@@ -50,7 +50,12 @@ impl Engine {
 
     /// Runs the queries in one durable transaction, and gives the first one's rows. If a required query returns no
     /// row, the transaction rolls back and the answer is `None`.
-    pub async fn write<T: FromRow>(&self, priority: Priority, first: Query<T>, rest: Vec<Query>) -> Result<Option<Vec<T>>> {
+    pub async fn write<T: FromRow>(
+        &self,
+        priority: Priority,
+        first: Query<T>,
+        rest: Vec<Query>,
+    ) -> Result<Option<Vec<T>>> {
         on_either!(self, engine => engine.write(priority, first, rest).await)
     }
 

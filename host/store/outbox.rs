@@ -84,12 +84,8 @@ impl Store {
     }
 
     pub async fn remove_subscriber(&self, name: &str, audit: &Audit) -> Result<bool> {
-        self.write(Priority::Background, [
-            remove_subscriber(name).required(),
-            remove_deliveries(name),
-            audit.query(),
-        ])
-        .await
+        self.write(Priority::Background, [remove_subscriber(name).required(), remove_deliveries(name), audit.query()])
+            .await
     }
 
     /// Hands up to `limit` of a topic's messages to its subscribers, and counts them.
@@ -114,7 +110,9 @@ impl Store {
 
     pub async fn report_deliveries(&self, delivered: &[i64], failed: Vec<Postponement>) -> Result<()> {
         let postponements = failed.into_iter().map(|failed| postpone(failed.id, failed.delay, &failed.error));
-        self.write(Priority::Background, postponements.chain([acknowledge(delivered)]).collect::<Vec<_>>()).await.map(drop)
+        self.write(Priority::Background, postponements.chain([acknowledge(delivered)]).collect::<Vec<_>>())
+            .await
+            .map(drop)
     }
 
     pub async fn dead_letters(&self, subscriber: &str, limit: i64) -> Result<Vec<DeadLetter>> {

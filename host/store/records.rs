@@ -88,7 +88,11 @@ impl Store {
     /// Gives a record of unknown provenance its pin. False if there is no such record.
     pub async fn pin(&self, key: &RecordKey, pin: &Pin, audit: &Audit) -> Result<bool> {
         let update = set_pin(key, &pin.release, &pin.canonicalizer, pin.response_version.into());
-        self.write(Priority::Background, [update.required(), reconciliations::close_unless_ambiguous(key), audit.query()]).await
+        self.write(
+            Priority::Background,
+            [update.required(), reconciliations::close_unless_ambiguous(key), audit.query()],
+        )
+        .await
     }
 
     /// False if the record's overrides are no longer those in `earlier`.
@@ -100,7 +104,11 @@ impl Store {
         audit: &Audit,
     ) -> Result<bool> {
         let update = set_overrides(key, Json(earlier), Json(&[earlier, &[new]].concat()));
-        self.write(Priority::Background, [update.required(), reconciliations::close_unless_ambiguous(key), audit.query()]).await
+        self.write(
+            Priority::Background,
+            [update.required(), reconciliations::close_unless_ambiguous(key), audit.query()],
+        )
+        .await
     }
 
     /// Erases a scope's records of one operation, or only the one with `key`, and counts them.

@@ -64,7 +64,11 @@ impl Explaining {
         if let Some(second) = requests.get_mut(1) {
             second.major = self.second_major.or(second.major);
         }
-        self.format.print(Explain { record: self.record.into_command(), requests }, |explained| print(&self.requests, explained)).await
+        self.format
+            .print(Explain { record: self.record.into_command(), requests }, |explained| {
+                print(&self.requests, explained)
+            })
+            .await
     }
 }
 

@@ -10,10 +10,10 @@ use super::arguments::{Arguments, ListReconciliations, ListRecords, Redact, Show
 use super::client::Client;
 use super::output::{self, Listing, or_dash, say};
 use crate::files::read_text;
+use crate::service::admin::Reconciliation;
 use crate::service::admin::records::RecordInfo;
 use crate::service::admin::resolve::{Resolution, Resolve};
 use crate::service::admin::search::RecordPage;
-use crate::service::admin::Reconciliation;
 
 #[derive(clap::Subcommand)]
 pub enum RecordCommand {

@@ -47,6 +47,7 @@ pub fn check_provider_bodies(operation: &Operation, major: u64) -> Result<(), Re
 
 fn may_be_list(node: &Node) -> bool {
     let is_array = |name: &serde_json::Value| name == "array";
-    let names_array = |kind: &serde_json::Value| is_array(kind) || kind.as_array().is_some_and(|all| all.iter().any(is_array));
+    let names_array =
+        |kind: &serde_json::Value| is_array(kind) || kind.as_array().is_some_and(|all| all.iter().any(is_array));
     node.items.is_some() || !node.prefix_items.is_empty() || node.keywords.get("type").is_some_and(names_array)
 }

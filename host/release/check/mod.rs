@@ -2,8 +2,8 @@
 
 mod cases;
 mod constraints;
-mod encoding;
 pub mod coverage;
+mod encoding;
 pub mod findings;
 mod rules;
 mod settings;

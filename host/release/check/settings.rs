@@ -67,14 +67,15 @@ fn http_reasons(http: &HttpEffect, definition: &Definition) -> Vec<String> {
         reasons.push("`media_type` must be a JSON type or application/x-www-form-urlencoded".into());
     }
     if http.not_executed.iter().flatten().any(|status| !(400..500).contains(status) || *status == 408) {
-        reasons.push("`not_executed` takes statuses from 400 to 499, but not 408: no other proves that nothing ran".into());
+        reasons.push(
+            "`not_executed` takes statuses from 400 to 499, but not 408: no other proves that nothing ran".into(),
+        );
     }
     let mut taken = definition.headers.clone();
     let key_header = http.key_header.iter().filter(|name| !name.eq_ignore_ascii_case("idempotency-key"));
     let plain = http.scope_header.iter().chain(key_header).chain(&http.tracing_headers);
     let secrets = http.secret_headers.keys().map(|name| (name, true));
-    for (name, is_secret) in secrets.chain(plain.map(|name| (name, false)))
-    {
+    for (name, is_secret) in secrets.chain(plain.map(|name| (name, false))) {
         let lower = name.to_ascii_lowercase();
         let is_ours_to_give = (is_secret && lower == "authorization")
             || http.scope_header.as_ref() == Some(name) && lower == "canonhost-scope";

@@ -107,7 +107,8 @@ impl Command for Apply {
             let Publication { mut candidate, change, .. } = publication;
             // The warnings describe the catalog as it will be after the activations.
             releases.iter().filter(|it| it.activated).for_each(|it| candidate.activate(&it.operation, &it.version));
-            let warnings = blocking(move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect());
+            let warnings =
+                blocking(move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect());
             let applied = Applied { plugins, releases, warnings: warnings.await? };
             if self.dry_run || change.is_empty() || admin.catalog.commit(change, self.is_scratch).await? {
                 break applied;
@@ -226,7 +227,9 @@ impl<'a> Publication<'a> {
             let hosts = store.hosts_seen_within(LIVENESS).await?;
             if let Some(host) = hosts.iter().find(|host| host.format == 1) {
                 let id = &host.id;
-                return Err(refuse(format!("{id} runs an older canonhost that cannot read it; upgrade every host first")));
+                return Err(refuse(format!(
+                    "{id} runs an older canonhost that cannot read it; upgrade every host first"
+                )));
             }
         }
         match (effect, prepare_effect(listed, dialect)) {
@@ -236,7 +239,9 @@ impl<'a> Publication<'a> {
                 Err(EffectError::Invalid(reason)) => Err(refuse(format!("[effect] `{engine}`: {reason}"))),
                 Err(EffectError::Store(error)) => Err(error.into()),
             },
-            (Some(Effect::Sql(_)), None) => Err(refuse(format!("[effect] needs `{engine}`, the engine that this host runs on"))),
+            (Some(Effect::Sql(_)), None) => {
+                Err(refuse(format!("[effect] needs `{engine}`, the engine that this host runs on")))
+            }
             (Some(Effect::Application), _) if dialect != Dialect::Postgres => {
                 Err(refuse("[effect] `application` needs a host on PostgreSQL".into()))
             }

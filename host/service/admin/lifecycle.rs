@@ -86,39 +86,33 @@ impl Command for Retire {
     }
 }
 
-    /// With `only_first`, a release that someone has deactivated or retired is left as it is.
-    pub(super) async fn activate(
-        admin: &Administration,
-        operation: &str,
-        version: &Version,
-        only_first: bool,
-        actor: &str,
-    ) -> Result<Changed, Problem> {
-        let decide = |catalog: &Snapshot| {
-            let listed = catalog.listed(operation, version)?;
-            let never =
-                |why| Err(Problem::refused(format!("{operation} {version} is {why}, so it can never be active")));
-            match listed.state {
-                _ if listed.release.definition.verify_only => never("`verify_only`"),
-                State::Published => Ok(vec![version.clone()]),
-                _ if only_first => Ok(Vec::new()),
-                State::Active => Ok(Vec::new()),
-                State::Deactivated => Ok(vec![version.clone()]),
-                State::Retired => never("retired"),
-            }
-        };
-        let catalog = admin.catalog.current().await?;
-        if !decide(&catalog)?.is_empty() {
-            wait_for_hosts(admin, &catalog, &format!("{operation} {version}")).await?;
+/// With `only_first`, a release that someone has deactivated or retired is left as it is.
+pub(super) async fn activate(
+    admin: &Administration,
+    operation: &str,
+    version: &Version,
+    only_first: bool,
+    actor: &str,
+) -> Result<Changed, Problem> {
+    let decide = |catalog: &Snapshot| {
+        let listed = catalog.listed(operation, version)?;
+        let never = |why| Err(Problem::refused(format!("{operation} {version} is {why}, so it can never be active")));
+        match listed.state {
+            _ if listed.release.definition.verify_only => never("`verify_only`"),
+            State::Published => Ok(vec![version.clone()]),
+            _ if only_first => Ok(Vec::new()),
+            State::Active => Ok(Vec::new()),
+            State::Deactivated => Ok(vec![version.clone()]),
+            State::Retired => never("retired"),
         }
-        set_state(admin,
-            operation,
-            State::Active,
-            &Audit::new(actor, "activate", format!("{operation} {version}")),
-            decide,
-        )
-        .await
+    };
+    let catalog = admin.catalog.current().await?;
+    if !decide(&catalog)?.is_empty() {
+        wait_for_hosts(admin, &catalog, &format!("{operation} {version}")).await?;
     }
+    set_state(admin, operation, State::Active, &Audit::new(actor, "activate", format!("{operation} {version}")), decide)
+        .await
+}
 
 /// Waits until every live host has loaded a release that `catalog` holds.
 async fn wait_for_hosts(admin: &Administration, catalog: &Snapshot, release: &str) -> Result<(), Problem> {
@@ -148,23 +142,23 @@ async fn wait_for_hosts(admin: &Administration, catalog: &Snapshot, release: &st
     }
 }
 
-    async fn set_state(
-        admin: &Administration,
-        operation: &str,
-        state: State,
-        audit: &Audit,
-        decide: impl Fn(&Snapshot) -> Result<Vec<Version>, Problem>,
-    ) -> Result<Changed, Problem> {
-        loop {
-            let catalog = admin.catalog.current().await?;
-            let mut change = CatalogChange::new(catalog.generation);
-            decide(&catalog)?.iter().for_each(|version| change.set_state(operation, version, state));
-            if change.is_empty() {
-                return Ok(Changed { changed: false });
-            }
-            change.audit(audit);
-            if admin.catalog.commit(change, false).await? {
-                return Ok(Changed { changed: true });
-            }
+async fn set_state(
+    admin: &Administration,
+    operation: &str,
+    state: State,
+    audit: &Audit,
+    decide: impl Fn(&Snapshot) -> Result<Vec<Version>, Problem>,
+) -> Result<Changed, Problem> {
+    loop {
+        let catalog = admin.catalog.current().await?;
+        let mut change = CatalogChange::new(catalog.generation);
+        decide(&catalog)?.iter().for_each(|version| change.set_state(operation, version, state));
+        if change.is_empty() {
+            return Ok(Changed { changed: false });
+        }
+        change.audit(audit);
+        if admin.catalog.commit(change, false).await? {
+            return Ok(Changed { changed: true });
         }
     }
+}

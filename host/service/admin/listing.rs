@@ -155,7 +155,8 @@ impl Command for DescribeApi {
         let Self { major } = self;
         let catalog = admin.catalog.current().await?;
         let operations = catalog.operations.values().map(|served| &served.operation);
-        let readers = operations.filter_map(|operation| Some(operation.releases[operation.lineage.reader(major)?].loaded()));
+        let readers =
+            operations.filter_map(|operation| Some(operation.releases[operation.lineage.reader(major)?].loaded()));
         crate::release::openapi::describe(major, readers.collect::<Result<Vec<_>, _>>()?.into_iter())
     }
 }

@@ -92,8 +92,11 @@ impl Command for Resolve {
             Resolution::Same(ref sample) | Resolution::Different(ref sample) => {
                 let same = matches!(resolution, Resolution::Same(_));
                 let decision = admin.override_for(&catalog, &key, &record, sample, same).await?;
-                let audit =
-                    audit(format!("a request of {} is {}", decision.release, if same { "the same" } else { "different" }));
+                let audit = audit(format!(
+                    "a request of {} is {}",
+                    decision.release,
+                    if same { "the same" } else { "different" }
+                ));
                 admin.store.add_override(&key, &record.overrides, decision, &audit).await?
             }
             Resolution::Outcome { status, headers, body } if is_ambiguous => {

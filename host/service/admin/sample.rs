@@ -69,6 +69,7 @@ impl Administration {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
         let (max_depth, _exclusive) = (self.settings.max_depth, self.exclusive.lock().await);
-        blocking(move || work(Reading { operation: &operation, request: &raw, max_depth, meter: Meter::default() })).await
+        blocking(move || work(Reading { operation: &operation, request: &raw, max_depth, meter: Meter::default() }))
+            .await
     }
 }

@@ -71,20 +71,27 @@ impl Loader {
             Some(release) => (release.clone(), None),
             None => self.load_release(&stored, earlier).await?,
         };
-        let mut note = |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
-        let settings = serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_else(|()| unloaded::settings());
+        let mut note =
+            |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
+        let settings =
+            serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_else(|()| unloaded::settings());
         let state = serde_json::from_value(stored.state.into()).map_err(note).unwrap_or(State::Active);
         let StoredListing { revision, first_activated, .. } = stored;
         Ok(Listed { release, settings: Arc::new(settings), revision, state, first_activated, load_error })
     }
 
-    async fn load_release(&self, listing: &StoredListing, earlier: &[Listed]) -> Result<(Arc<Release>, Option<LoadError>), Problem> {
+    async fn load_release(
+        &self,
+        listing: &StoredListing,
+        earlier: &[Listed],
+    ) -> Result<(Arc<Release>, Option<LoadError>), Problem> {
         let stored = self.store.release(&listing.operation, &listing.version).await?;
         let (definition, mut load_error) = match serde_json::from_str::<Definition>(&stored.definition) {
             Ok(definition) => (definition, None),
             Err(cause) => {
                 let previous = earlier.last().map(|listed| &listed.release.definition.version);
-                let stand_in = unloaded::definition(&stored.definition, &cause, (&listing.operation, &listing.version), previous);
+                let stand_in =
+                    unloaded::definition(&stored.definition, &cause, (&listing.operation, &listing.version), previous);
                 stand_in.map(|(definition, error)| (definition, Some(error))).map_err(Problem::unavailable)?
             }
         };

@@ -57,7 +57,8 @@ impl Catalog {
     pub async fn commit(&self, change: CatalogChange, replaces_releases: bool) -> Result<bool, Problem> {
         let _reloading = self.reloading.lock().await;
         let committed = self.store.change_catalog(change).await?;
-        self.load(&if replaces_releases { Arc::new(Snapshot::empty()) } else { self.cached() }).await?;
+        let reusable = if replaces_releases { Arc::new(Snapshot::empty()) } else { self.cached() };
+        self.load(&reusable).await?;
         Ok(committed)
     }
 

@@ -42,7 +42,11 @@ impl Snapshot {
         Self::new(-1, BTreeMap::new(), Vec::new())
     }
 
-    pub fn new(generation: i64, operations: BTreeMap<Arc<str>, Arc<ServedOperation>>, plugins: Vec<PluginInfo>) -> Self {
+    pub fn new(
+        generation: i64,
+        operations: BTreeMap<Arc<str>, Arc<ServedOperation>>,
+        plugins: Vec<PluginInfo>,
+    ) -> Self {
         let router = Router::new(operations.values().map(|served| (&*served.operation, served.clone())));
         Self { generation, operations, router, plugins, tokens: RwLock::default() }
     }
@@ -70,7 +74,8 @@ impl Snapshot {
 /// `None` unless the release has SQL for this engine.
 pub fn prepare_effect(listed: &Listed, dialect: Dialect) -> Option<Arc<PreparedEffect>> {
     let Some(Effect::Sql(sql)) = &listed.settings.effect else { return None };
-    let rule = |it: &crate::release::Rejection| Some(RejectionRule { error: it.error.clone(), outcome: it.outcome().ok()? });
+    let rule =
+        |it: &crate::release::Rejection| Some(RejectionRule { error: it.error.clone(), outcome: it.outcome().ok()? });
     let rejections = sql.reject.iter().filter_map(rule).collect();
     Some(Arc::new(PreparedEffect::new(sql.text(dialect)?, dialect, sql.shared_transaction, rejections)))
 }

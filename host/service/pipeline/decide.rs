@@ -73,7 +73,12 @@ impl Decider {
         }
     }
 
-    async fn known_key(&self, request: &RequestContext<'_>, record: Record, trace: &mut Trace) -> Result<Decision, Problem> {
+    async fn known_key(
+        &self,
+        request: &RequestContext<'_>,
+        record: Record,
+        trace: &mut Trace,
+    ) -> Result<Decision, Problem> {
         (trace.key_is_known, trace.release) = (true, record.pin.as_ref().map(|pin| pin.release.clone()));
         let verdict = match known_key::verdict_by_hash(&record, &request.request_hash, &self.keyring) {
             Some(verdict) => verdict,

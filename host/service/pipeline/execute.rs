@@ -23,7 +23,10 @@ pub enum Execution {
     /// In the client's representation.
     Replayed(Outcome),
     /// In the representation of the release that ran.
-    Ran { release: ReleaseId, result: Executed },
+    Ran {
+        release: ReleaseId,
+        result: Executed,
+    },
     Ticket(Ticket),
 }
 
@@ -97,7 +100,12 @@ impl Executor {
     }
 }
 
-fn provider_call(request: &RequestContext<'_>, plan: &Plan, http: &HttpEffect, request_hash: Digest) -> Result<Call, Problem> {
+fn provider_call(
+    request: &RequestContext<'_>,
+    plan: &Plan,
+    http: &HttpEffect,
+    request_hash: Digest,
+) -> Result<Call, Problem> {
     let listed = &request.served.operation.releases[plan.release];
     let tracing = http.tracing_headers.iter().filter_map(|name| {
         let value = request.head.one(&name.to_ascii_lowercase(), Code::RequestInvalid).ok()??;
@@ -117,9 +125,14 @@ fn provider_call(request: &RequestContext<'_>, plan: &Plan, http: &HttpEffect, r
 }
 
 /// Only JSON has one spelling that every service reads alike, so any other body goes as it was sent where it can.
-fn provider_body<'a>(request: &'a RequestContext<'_>, plan: &Plan, http: &'a HttpEffect) -> Result<BodySource<'a>, Problem> {
+fn provider_body<'a>(
+    request: &'a RequestContext<'_>,
+    plan: &Plan,
+    http: &'a HttpEffect,
+) -> Result<BodySource<'a>, Problem> {
     let (sent_type, is_translated) = (request.raw.media_type.as_str(), plan.release != plan.reader);
-    let keeps_type = http.media_type.as_deref().is_none_or(|wanted| media::is_form(wanted) && media::is_form(sent_type));
+    let keeps_type =
+        http.media_type.as_deref().is_none_or(|wanted| media::is_form(wanted) && media::is_form(sent_type));
     match (&request.raw.body, &http.media_type) {
         (RawBody::Whole(bytes), _) if !is_translated && keeps_type && !media::is_json(sent_type) => {
             Ok(BodySource::AsSent { media_type: sent_type, bytes })
@@ -127,7 +140,9 @@ fn provider_body<'a>(request: &'a RequestContext<'_>, plan: &Plan, http: &'a Htt
         (_, Some(media_type)) => Ok(BodySource::Canonical { media_type }),
         (_, None) if !is_translated => Ok(BodySource::Canonical { media_type: sent_type }),
         (_, None) => match request.served.operation.releases[plan.release].release.media_type()? {
-            media_type if media::is_json(media_type) || media::is_form(media_type) => Ok(BodySource::Canonical { media_type }),
+            media_type if media::is_json(media_type) || media::is_form(media_type) => {
+                Ok(BodySource::Canonical { media_type })
+            }
             _ => Err(effect_failed(
                 "a translated request cannot be written for a provider that reads neither JSON nor forms; \
                  set [effect.http] `media_type`, or [adapter] new_keys = \"keep\"",

@@ -65,7 +65,9 @@ impl Pipeline {
             retries += 1;
             match (reason, Instant::now() >= deadline) {
                 (RetryReason::KeyIsLocked, true) => return Err(Problem::in_progress()),
-                (_, true) if retries > MIN_RETRIES => return Err(Problem::unavailable("the request kept losing races")),
+                (_, true) if retries > MIN_RETRIES => {
+                    return Err(Problem::unavailable("the request kept losing races"));
+                }
                 (RetryReason::StaleCatalog, _) => _ = self.catalog.replace(&catalog).await?,
                 (RetryReason::RecordChanged, _) => {}
                 (RetryReason::KeyIsLocked | RetryReason::LostConflict, _) => {
@@ -119,7 +121,9 @@ impl Pipeline {
             return Err(RetryReason::StaleCatalog.into());
         }
         match catalog.unloaded().find(|(_, error)| matches!(error, LoadError::UnreadableRoute(_))) {
-            Some((listed, error)) => Err(Problem::unavailable(format!("{}: {error}", listed.release.definition)).into()),
+            Some((listed, error)) => {
+                Err(Problem::unavailable(format!("{}: {error}", listed.release.definition)).into())
+            }
             None => Err(refusal.into()),
         }
     }

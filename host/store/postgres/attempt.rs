@@ -43,7 +43,9 @@ impl Batch<'_> {
         let result = match &first.work {
             Work::Sql { effect, .. } => match self.functions.get(self.pool, effect).await {
                 Ok(statements) => self.run_effect(&statements, first.generation).await,
-                Err(EffectError::Invalid(reason)) => Ok(self.for_all(MemberResult::Final(AttemptResult::Failed(reason)))),
+                Err(EffectError::Invalid(reason)) => {
+                    Ok(self.for_all(MemberResult::Final(AttemptResult::Failed(reason))))
+                }
                 Err(EffectError::Store(error)) => return Err(error),
             },
             Work::Outcome { record, outcome } => self.insert_record(first, record, Some(outcome), None).await,
@@ -70,7 +72,11 @@ impl Batch<'_> {
         vec![result; self.members.len()]
     }
 
-    async fn run_effect(&self, statements: &EffectStatements, generation: i64) -> Result<Vec<MemberResult>, QueryError> {
+    async fn run_effect(
+        &self,
+        statements: &EffectStatements,
+        generation: i64,
+    ) -> Result<Vec<MemberResult>, QueryError> {
         let (mut records, mut requests, mut volatiles) = (Vec::new(), Vec::new(), Vec::new());
         for attempt in self.members {
             if let Work::Sql { record, request, volatile, .. } = &attempt.work {
@@ -99,7 +105,8 @@ impl Batch<'_> {
     ) -> Result<Vec<MemberResult>, QueryError> {
         let (status, body) = outcome.map(|outcome| (i64::from(outcome.status), &*outcome.body)).unzip();
         let (call, lease_ms) = call.map(|(call, lease)| (call, milliseconds(lease))).unzip();
-        let (records, headers) = (RecordColumns::new([(&attempt.key, record)]), outcome.and_then(Outcome::headers_json));
+        let (records, headers) =
+            (RecordColumns::new([(&attempt.key, record)]), outcome.and_then(Outcome::headers_json));
         let parameters = records.first_and(&[&attempt.generation, &status, &headers, &body, &call, &lease_ms]);
         let row = self.run_in_time(&INSERT_RECORD, parameters).await?;
         Ok(self.for_all(MemberResult::Final(match (row.try_get::<_, Option<&str>>(0)?.and_then(obstacle), outcome) {
@@ -118,7 +125,11 @@ impl Batch<'_> {
     }
 
     /// Cancels the statement when its time is up.
-    async fn run_in_time(&self, statement: &FrequentStatement, parameters: Vec<Parameter<'_>>) -> Result<Row, QueryError> {
+    async fn run_in_time(
+        &self,
+        statement: &FrequentStatement,
+        parameters: Vec<Parameter<'_>>,
+    ) -> Result<Row, QueryError> {
         let mut lease = self.pool.lease(Purpose::Attempt).await?;
         let result = {
             let mut running = std::pin::pin!(lease.run_frequent(statement, parameters));
@@ -136,7 +147,8 @@ impl Batch<'_> {
 
     async fn cancel(&self) {
         for attempt in self.members {
-            if transaction::run_one(self.pool, cancel(&attempt.key)).await.is_ok_and(|cancelled| !cancelled.is_empty()) {
+            if transaction::run_one(self.pool, cancel(&attempt.key)).await.is_ok_and(|cancelled| !cancelled.is_empty())
+            {
                 return;
             }
         }

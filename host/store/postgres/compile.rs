@@ -96,7 +96,9 @@ async fn describe(session: &Session, statement: &Statement) -> Result<Vec<(Strin
         session.command("savepoint describing").await?;
         match session.client.prepare_typed(&statement.text, &PARAMETER_TYPES).await.map_err(QueryError::from) {
             // Behind a pooler another host may have left the name in use. The driver takes a new one each time.
-            Err(error) if error.has_code(&SqlState::DUPLICATE_PSTATEMENT) => session.command("rollback to describing").await?,
+            Err(error) if error.has_code(&SqlState::DUPLICATE_PSTATEMENT) => {
+                session.command("rollback to describing").await?
+            }
             prepared => break prepared?,
         }
     };

@@ -71,7 +71,8 @@ impl Functions {
         unused.sort_unstable();
         for names in unused.chunks(64) {
             let drops: String = names.iter().map(|name| format!("drop function if exists canonhost.{name};")).collect();
-            let (lease, script) = (pool.lease(Purpose::Background).await?, format!("{}; {drops}", lock_schema().postgres));
+            let (lease, script) =
+                (pool.lease(Purpose::Background).await?, format!("{}; {drops}", lock_schema().postgres));
             let dropped = within(QUERY_TIMEOUT, lease.command(&script)).await;
             lease.finish(dropped)?;
         }
@@ -84,7 +85,11 @@ pub async fn check(pool: &Pool, effect: &PreparedEffect) -> Result<(), EffectErr
     install(pool, effect, Afterwards::RollBack).await.map(drop)
 }
 
-async fn install(pool: &Pool, effect: &PreparedEffect, afterwards: Afterwards) -> Result<Arc<EffectStatements>, EffectError> {
+async fn install(
+    pool: &Pool,
+    effect: &PreparedEffect,
+    afterwards: Afterwards,
+) -> Result<Arc<EffectStatements>, EffectError> {
     let lease = pool.lease(Purpose::Background).await?;
     let installing = async {
         lease.command("begin isolation level read committed").await?;

@@ -43,7 +43,9 @@ pub async fn migrate(pool: &Pool) -> Result<()> {
             if error.has_code(&SqlState::INSUFFICIENT_PRIVILEGE) {
                 let (cause, cure) = (StoreError::from(error), "the host's role must own the schema canonhost");
                 return Err(StoreError::new(format!("{cause}; {cure}, or be allowed to create it")).into());
-            } else if !error.has_code(&SqlState::LOCK_NOT_AVAILABLE) && !error.has_code(&SqlState::T_R_DEADLOCK_DETECTED) {
+            } else if !error.has_code(&SqlState::LOCK_NOT_AVAILABLE)
+                && !error.has_code(&SqlState::T_R_DEADLOCK_DETECTED)
+            {
                 return Err(error);
             }
             tracing::warn!("the migration waits for other transactions on the host's tables to end");

@@ -66,7 +66,12 @@ impl Postgres {
         Ok(lease.finish(rows)?)
     }
 
-    pub async fn write<T: FromRow>(&self, priority: Priority, first: Query<T>, rest: Vec<Query>) -> Result<Option<Vec<T>>> {
+    pub async fn write<T: FromRow>(
+        &self,
+        priority: Priority,
+        first: Query<T>,
+        rest: Vec<Query>,
+    ) -> Result<Option<Vec<T>>> {
         let purpose = if priority == Priority::Request { Purpose::Attempt } else { Purpose::Background };
         transaction::run(&self.pool, purpose, first, rest).await
     }

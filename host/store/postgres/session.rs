@@ -106,7 +106,11 @@ impl Session {
     }
 
     /// Parses, binds and executes in one round trip, so no pooler can come between those.
-    pub async fn run_unnamed(&self, text: &str, parameters: Vec<(Parameter<'_>, Type)>) -> Result<Vec<Row>, QueryError> {
+    pub async fn run_unnamed(
+        &self,
+        text: &str,
+        parameters: Vec<(Parameter<'_>, Type)>,
+    ) -> Result<Vec<Row>, QueryError> {
         Ok(self.client.query_typed(text, &parameters).await?)
     }
 

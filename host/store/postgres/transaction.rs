@@ -12,7 +12,12 @@ queries! {
 }
 
 /// Gives the first query's rows, or `None` if a required query returned no row and so nothing was committed.
-pub async fn run<T: FromRow>(pool: &Pool, purpose: Purpose, first: Query<T>, rest: Vec<Query>) -> Result<Option<Vec<T>>> {
+pub async fn run<T: FromRow>(
+    pool: &Pool,
+    purpose: Purpose,
+    first: Query<T>,
+    rest: Vec<Query>,
+) -> Result<Option<Vec<T>>> {
     let lease = pool.lease(purpose).await?;
     let transaction = async {
         let result = run_queries(&lease, &first, &rest).await;
@@ -31,7 +36,11 @@ pub async fn run_one<T: FromRow>(pool: &Pool, query: Query<T>) -> Result<Vec<T>>
     Ok(run(pool, Purpose::Background, query, Vec::new()).await?.unwrap_or_default())
 }
 
-async fn run_queries<T: FromRow>(session: &Session, first: &Query<T>, rest: &[Query]) -> Result<Option<Vec<T>>, QueryError> {
+async fn run_queries<T: FromRow>(
+    session: &Session,
+    first: &Query<T>,
+    rest: &[Query],
+) -> Result<Option<Vec<T>>, QueryError> {
     session.command(begin().postgres).await?;
     let rows = session.run(first).await?;
     if rows.is_empty() && first.is_required {

@@ -58,6 +58,7 @@ impl Test {
         let has_own_schema = given.is_some();
         let drafts = match (given, &plugin.kind) {
             (Some(drafts), _) => drafts,
+            (None, PluginKind::Unloaded) => anyhow::bail!("the plugin is not loaded"),
             (None, PluginKind::Canonicalizer(_)) => {
                 let mut drafts = harness.canonicalizing(&fixtures["old"])?;
                 drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;

@@ -9,11 +9,12 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 use canonhost_mapping::json;
 use serde_json::{Map, Value, json};
 
+use crate::cli::settings::SandboxFlags;
 use crate::files::{read_bytes, read_json};
 use crate::protocol::NewKeys;
 use crate::release::check::{self, Context};
 use crate::release::{Definition, Draft, Listed, Operation, Release, RevisionSettings, manifest};
-use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, Settings, stock};
+use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, stock};
 
 const STOCK_CANONICALIZER: &str = "json@1.0.0";
 
@@ -31,7 +32,7 @@ pub struct Subject {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["schema", "options"])]
     release: Vec<PathBuf>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SandboxFlags,
 }
 
 fn options(text: &str) -> Result<Map<String, Value>, String> {
@@ -55,7 +56,7 @@ pub struct Drafts {
 
 impl Harness {
     pub fn new(subject: Subject) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new(&subject.settings, check::CONCURRENT_CALLS)?;
+        let sandbox = Sandbox::new(&subject.settings.settings(), check::CONCURRENT_CALLS)?;
         let bytes = read_bytes(&subject.file)?;
         let started = Instant::now();
         let plugin = sandbox.admit(&bytes).map_err(|error| anyhow!("{}: {error}", subject.file.display()))?;

@@ -90,7 +90,12 @@ impl Administration {
     ) -> Result<ImportReport, Problem> {
         let provenance =
             release.as_ref().map_or("of unknown provenance".into(), |release| format!("as release {release}"));
-        let reader = Reader { max_outcome_bytes: self.settings.store.max_outcome_bytes, keyring: self.keyring.clone(), catalog: self.catalog.current().await?, release };
+        let reader = Reader {
+            max_outcome_bytes: self.settings.store.max_outcome_bytes,
+            keyring: self.keyring.clone(),
+            catalog: self.catalog.current().await?,
+            release,
+        };
         let checking = progress.clone();
         let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
         let mut report = ImportReport { lines: lines?, ..ImportReport::default() };
