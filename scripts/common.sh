@@ -13,11 +13,13 @@ timed() {
 run_parts() {
   local all=$1 part
   shift
+  # shellcheck disable=SC2086 # The list is split into its words on purpose.
+  (($#)) || set -- $all
   for part; do
     if [[ $(type -t "part_$part") != function ]]; then
       echo "usage: $0 [PART...], where the parts are: $all" >&2
       exit 2
     fi
   done
-  for part in ${*:-$all}; do timed "${0##*/} $part" "part_$part"; done
+  for part; do timed "${0##*/} $part" "part_$part"; done
 }

@@ -1,7 +1,7 @@
 //! Hands a panic's message to the host, which shows it with the trap.
 //!
-//! A plugin has no imports to print with. So each byte is sent as a request to grow the memory by an amount that no real
-//! allocation would ask for, and the host decodes these requests.
+//! A plugin has no imports to print with. So each byte is sent as a request to grow the memory by an amount that no
+//! real allocation would ask for, and the host decodes these requests.
 
 const FIRST_BYTE_PAGES: usize = 0xc100;
 
