@@ -110,7 +110,7 @@ async fn textbook(request: HttpRequest, order: web::Bytes, pool: web::ThinData<R
     let digest = canonhost::protocol::Digest::of(&order);
     pool.with_connection(async |connection| {
         let transaction = connection.client.transaction().await.unwrap();
-        if transaction.execute(&connection.claim_key, &[&key, &&digest.as_bytes()[..]]).await.unwrap() == 0 {
+        if transaction.execute(&connection.claim_key, &[&key, &digest.as_bytes()]).await.unwrap() == 0 {
             return HttpResponse::Conflict().finish();
         }
         let body = insert_order(&transaction, &connection.insert_order, &order).await;
