@@ -146,6 +146,8 @@ fn during_first_attempt(world: &World, meanwhile: impl FnOnce(&mut dyn FnMut()))
 fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
     world.restart(&[("CANONHOST_DUPLICATE_WAIT", "200ms")]);
     world.release(first());
+    // Installing the effect would wait for the lock too.
+    world.pay(TEN).key("earlier").gets("executed");
     let long_waiting = Host::start_with(&world.database, &[("CANONHOST_DUPLICATE_WAIT", "60s")]);
     let verdict = during_first_attempt(&world, |unlock| {
         assert_eq!(world.pay(TEN).gets("in-progress").header("retry-after"), Some("1"));
@@ -162,7 +164,7 @@ fn a_duplicate_waits_for_the_first_attempt(mut world: World) {
         }
         unlock();
     });
-    assert_eq!((verdict.as_str(), world.calls()), ("executed", 1));
+    assert_eq!((verdict.as_str(), world.calls()), ("executed", 2));
 }
 
 const OWN_LOCKS: &str =

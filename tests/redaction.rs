@@ -30,7 +30,7 @@ fn no_copy_of_a_redacted_outcome_stays_among_thousands_of_records() {
             0 => ("bob", KEPT),
             _ => ("alice", ERASED_WITH_SCOPE),
         };
-        let body = marker.repeat(REPEATS[index % REPEATS.len()]);
+        let body = [marker.repeat(REPEATS[index % REPEATS.len()])];
         json!({ "scope": scope, "operation": "pay", "key": key(index), "status": 200, "body": body }).to_string()
     };
     let rows: Vec<_> = (0..3000).map(row).collect();

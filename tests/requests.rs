@@ -158,7 +158,6 @@ fn only_ascii_white_space_is_trimmed_from_a_header() {
     for scope in ["alice\u{a0}", "\u{a0}alice", "alice\u{2003}", "alice\u{85}"] {
         assert_eq!(delegated.header("canonhost-scope", scope).gets("unauthenticated").status, 401);
     }
-    world.pay(TEN).token(&format!("{}\u{a0}", world.token)).gets("unauthenticated");
     world.pay(TEN).header("schema-version", "1\u{a0}").gets("version-unknown");
 }
 

@@ -88,7 +88,7 @@ fn a_plugin_that_does_not_load_stops_only_its_releases_until_it_does() {
     world.pay(TEN).key("new").major(2).gets("executed");
 }
 
-fn a_setting_from_a_newer_host_stops_only_its_release_and_its_descendants(world: World) {
+fn a_setting_from_a_newer_host_stops_only_its_release_and_its_descendants(mut world: World) {
     release_three_majors(&world);
     let with_new_field = "'{\"from_the_future\":1,' || substr(terms, 2)";
     for change in [
@@ -101,6 +101,9 @@ fn a_setting_from_a_newer_host_stops_only_its_release_and_its_descendants(world:
     ] {
         world.database.try_query(&change).unwrap();
     }
+    world.pay(TEN).key("new").major(2).gets("unavailable");
+    world.pay(TEN).key("2").major(2).gets("replayed");
+    world.restart(&[]);
     assert_only_later_majors_are_unavailable(&world, "from_the_future");
 }
 

@@ -131,8 +131,8 @@ fn an_effect_that_changes_a_setting_never_shares_a_transaction() {
 fn settings_that_an_effect_could_never_change_are_refused_at_publish() {
     let Some(world) = World::new(Engine::Postgres) else { return };
     for (statement, cause) in [
-        ("set local session authorization default", "session authorization"),
-        ("SET LOCAL TRANSACTION isolation level serializable", "transaction"),
+        ("set local session authorization default", "`set local session"),
+        ("SET LOCAL TRANSACTION isolation level serializable", "`set local transaction"),
     ] {
         world.publish(first().effect(&format!("{statement}; {LOG_CALL}"))).refusal(&["pay 1.0.0", cause]);
     }
