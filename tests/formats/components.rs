@@ -17,7 +17,7 @@ pub use self::canonicalizer::exports::canonhost::plugin::canonicalization::{
 use super::request_schema;
 use crate::support::repository;
 
-mod canonicalizer {
+pub mod canonicalizer {
     wasmtime::component::bindgen!({ world: "canonicalizer", path: "wit" });
 }
 
@@ -85,6 +85,11 @@ impl Canonicalizer {
             guest.canonhost_plugin_canonicalization().call_configure(store, &setup).unwrap()
         };
         configured(name, configure).map(Self)
+    }
+
+    /// For a plugin that the host calls with an empty configuration.
+    pub fn unconfigured(name: &str) -> Self {
+        Self(builds(name).into_iter().map(|build| (build, Vec::new())).collect())
     }
 
     fn instance(build: &Component) -> (Store<()>, canonicalizer::Canonicalizer) {

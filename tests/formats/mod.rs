@@ -9,6 +9,7 @@ mod json_text;
 mod key_header;
 mod mappings;
 mod numbers;
+mod plain;
 mod pointers;
 mod released;
 mod schemas;
