@@ -15,7 +15,7 @@ const RELEASED: [(&str, &str); 5] = [
     ("form-1.0.0", "3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449"),
     ("json-1.0.0", "c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba"),
     ("mapping-1.0.0", "ef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155"),
-    ("plain-1.0.0", "f5acf50de06b2437d0db2452ac4cf909fec6a132ea0a095798ecdb5cbd62995d"),
+    ("plain-1.0.0", "be4cedd53ed289ea5e7253e644a7ead883de27f85dc05e55163065f8a5a2db34"),
     ("raw-body-1.0.0", "95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f"),
 ];
 

@@ -186,7 +186,9 @@ impl<'a> Reader<'a> {
         let is_negative = self.eat(b"-");
         let whole = self.digits().filter(|digits| !matches!(digits, [b'0', _, ..]))?;
         let fraction = if self.eat(b".") { self.digits()? } else { &[] };
-        let exponent = if self.eat(b"e") || self.eat(b"E") { self.exponent()? } else { 0 };
+        let has_exponent = self.eat(b"e") || self.eat(b"E");
+        let exponent_sign = if has_exponent && !self.eat(b"+") && self.eat(b"-") { -1 } else { 1 };
+        let exponent = if has_exponent { self.digits()? } else { b"0" };
 
         let digits = || whole.iter().chain(fraction);
         let leading_zeros = digits().take_while(|digit| **digit == b'0').count();
@@ -200,19 +202,14 @@ impl<'a> Reader<'a> {
             self.output.push(b'-');
         }
         self.output.extend(digits().take(length - trailing_zeros).skip(leading_zeros));
+        // A number whose exponent does not fit in 64 bits makes the body count by its bytes.
+        let exponent = exponent_sign * str::from_utf8(exponent).ok()?.parse::<i64>().ok()?;
         let exponent = exponent.checked_add(trailing_zeros as i64 - fraction.len() as i64)?;
         if exponent != 0 {
             self.output.push(b'e');
             self.output.extend_from_slice(exponent.to_string().as_bytes());
         }
         Some(())
-    }
-
-    /// Returns `None` if the exponent does not fit in 64 bits.
-    fn exponent(&mut self) -> Option<i64> {
-        let is_negative = !self.eat(b"+") && self.eat(b"-");
-        let size: i64 = str::from_utf8(self.digits()?).ok()?.parse().ok()?;
-        Some(if is_negative { -size } else { size })
     }
 
     /// Reads a string or a key.

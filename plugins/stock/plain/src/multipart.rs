@@ -1,7 +1,7 @@
 //! Multipart bodies, by their parts.
 //!
 //! `multer` passes over some bytes in silence: the first of two headers with one name, and the start of a part that has
-//! no headers. Two bodies that differ only there must not match, so each part is checked against the bytes it came from.
+//! no headers. Two bodies that differ only there must not match, so each part is checked against its raw bytes.
 
 use std::convert::Infallible;
 
