@@ -42,6 +42,7 @@ pub fn for_each_command(each: &mut impl ForEachCommand) {
     each.command::<listing::ListReleases>();
     each.command::<listing::ListPlugins>();
     each.command::<listing::ListActivity>();
+    each.command::<listing::ListObservations>();
     each.command::<listing::ListAudit>();
     each.command::<listing::DescribeApi>();
     each.command::<tokens::CreateToken>();
@@ -70,7 +71,7 @@ type Answer = Result<HttpResponse, Problem>;
 
 impl actix_web::ResponseError for Problem {
     fn error_response(&self) -> HttpResponse {
-        response::of_problem(&self.clone().for_operator(), &response::new_request_id())
+        response::of_problem(&self.clone().for_operator(), &response::new_request_id(), None)
     }
 }
 
@@ -197,7 +198,7 @@ async fn describe(request: HttpRequest, admin: web::Data<Admin>) -> Answer {
 async fn readiness(admin: web::Data<Admin>) -> Answer {
     match admin.service.is_ready() {
         true => Ok(HttpResponse::Ok().body("ready\n")),
-        false => Err(Problem::unavailable("the database is away, or the host is stopping")),
+        false => Err(Problem::unavailable("the database is away, the host is stopping, or it cannot read api.toml")),
     }
 }
 

@@ -1,12 +1,14 @@
 //! Reads a client's body within the limits on size, time and the memory of all bodies together.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::{Bytes, BytesMut, Payload};
 use futures_util::StreamExt;
 use sha2::{Digest as _, Sha256};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::proxy::{self, Chunks};
 use crate::protocol::{Code, Problem};
 use crate::release::RawBody;
 use crate::service::Settings;
@@ -25,35 +27,32 @@ pub enum ReadError {
     NoMemory,
 }
 
-/// A body whose bytes are unknown, and so are not those of any record.
-pub fn unreadable(problem: Problem) -> RawBody {
-    RawBody::Refused { hash: Vec::new().into(), problem }
-}
-
 fn incomplete(detail: String) -> ReadError {
     ReadError::Incomplete(Problem::new(Code::RequestInvalid, detail))
 }
 
-pub struct Reader<'a> {
+pub struct Reader {
     payload: Payload,
     declared_bytes: Option<usize>,
     limit_bytes: usize,
     read_bytes: usize,
+    buffer: BytesMut,
     /// Of a body past the limit, which is not kept.
     hasher: Sha256,
     is_finished: bool,
-    budget: &'a Semaphore,
-    permits: Vec<SemaphorePermit<'a>>,
+    budget: Arc<Semaphore>,
+    permits: Vec<OwnedSemaphorePermit>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(payload: Payload, declared_bytes: Option<usize>, limit_bytes: usize, budget: &'a Semaphore) -> Self {
+impl Reader {
+    pub fn new(payload: Payload, declared_bytes: Option<usize>, limit_bytes: usize, budget: Arc<Semaphore>) -> Self {
         let hasher = Sha256::new();
         Self {
             payload,
             declared_bytes,
             limit_bytes,
             read_bytes: 0,
+            buffer: BytesMut::new(),
             hasher,
             is_finished: false,
             budget,
@@ -81,20 +80,17 @@ impl<'a> Reader<'a> {
         if self.declared_bytes.is_some_and(|declared| declared > self.limit_bytes) {
             return Ok(None);
         }
-        let mut body = BytesMut::new();
         while let Some(chunk) = self.next().await? {
+            self.buffer.extend_from_slice(&chunk);
             if self.read_bytes > self.limit_bytes {
-                self.hasher.update(&body);
-                self.hasher.update(&chunk);
                 return Ok(None);
             }
             if self.read_bytes > SMALL_BYTES {
-                let permit = self.budget.try_acquire_many(chunk.len() as u32);
+                let permit = self.budget.clone().try_acquire_many_owned(chunk.len() as u32);
                 self.permits.push(permit.map_err(|_| ReadError::NoMemory)?);
             }
-            body.extend_from_slice(&chunk);
         }
-        Ok(Some(body.freeze()))
+        Ok(Some(self.buffer.split().freeze()))
     }
 
     /// Passes over a body for a moment, so that an early answer reaches its client.
@@ -108,6 +104,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn skip(&mut self, time_limit: Duration) -> RawBody {
+        self.hasher.update(std::mem::take(&mut self.buffer));
         let hash_the_rest = async {
             while !self.is_finished && self.declared_bytes.unwrap_or(self.read_bytes) <= Settings::BODY_CEILING_BYTES {
                 let Ok(Some(chunk)) = self.next().await else { break };
@@ -118,7 +115,25 @@ impl<'a> Reader<'a> {
         RawBody::Refused {
             // The hash of a part must not pass for that of a shorter body.
             hash: if self.is_finished { self.hasher.clone().into() } else { Vec::new().into() },
-            problem: Problem::new(Code::TooLarge, format!("Send a body of at most {} bytes.", self.limit_bytes)),
+            problem: self.too_large(),
         }
+    }
+
+    pub fn too_large(&self) -> Problem {
+        Problem::new(Code::TooLarge, format!("Send a body of at most {} bytes.", self.limit_bytes))
+    }
+
+    /// For a body that reaches the service either way. `None` if it is too large or too slow to hold.
+    pub async fn read_if_it_fits(&mut self) -> Result<Option<Bytes>, Problem> {
+        match tokio::time::timeout(TIMEOUT, self.read_to_limit()).await {
+            Ok(Ok(whole)) => Ok(whole),
+            Ok(Err(ReadError::Incomplete(broken))) => Err(broken),
+            Ok(Err(ReadError::NoMemory)) | Err(_) => Ok(None),
+        }
+    }
+
+    /// What has been read, and then the rest.
+    pub fn into_chunks(self) -> Chunks {
+        futures_util::stream::iter([Ok(self.buffer.freeze())]).chain(proxy::chunks(self.payload)).boxed_local()
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod body;
 mod console;
 pub mod openapi;
+mod proxy;
 mod public;
 mod response;
 pub mod tls;
@@ -21,8 +22,6 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::admin::IMPORT_PATH;
 use crate::service::{Head, Service};
 
-/// Longer than load balancers keep an idle connection, so that they are the ones to close it.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Listeners {
@@ -30,6 +29,10 @@ pub struct Listeners {
     pub admin: SocketAddr,
     /// The PEM files of a certificate chain and its private key, which turn TLS on for both.
     pub tls: Option<(PathBuf, PathBuf)>,
+    /// How long an idle connection is kept.
+    pub keep_alive: Duration,
+    /// How long the host serves on after it has been told to stop, while it reports that it is not ready.
+    pub drain_time: Duration,
 }
 
 pub struct Bound {
@@ -38,6 +41,7 @@ pub struct Bound {
     servers: [Server; 2],
     signals: [tokio::signal::unix::Signal; 2],
     service: Arc<Service>,
+    drain_time: Duration,
 }
 
 impl Listeners {
@@ -50,7 +54,7 @@ impl Listeners {
             ($address:expr, $workers:expr, $app:expr) => {{
                 let server = HttpServer::new(move || $app)
                     .workers($workers)
-                    .keep_alive(KEEP_ALIVE)
+                    .keep_alive(self.keep_alive)
                     .client_request_timeout(HEAD_TIMEOUT)
                     .shutdown_timeout(grace.as_secs())
                     .disable_signals();
@@ -69,14 +73,21 @@ impl Listeners {
         );
         let (admin_url, admin) = bind!(self.admin, 1, App::new().app_data(admin.clone()).configure(admin::routes));
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        Ok(Bound { public_url, admin_url, servers: [public, admin], signals, service: service.clone() })
+        Ok(Bound {
+            public_url,
+            admin_url,
+            servers: [public, admin],
+            signals,
+            service: service.clone(),
+            drain_time: self.drain_time,
+        })
     }
 }
 
 impl Bound {
     /// Serves until SIGTERM or SIGINT, and then finishes the requests that are under way.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let Self { servers: [public, admin], signals: [mut terminate, mut interrupt], service, .. } = self;
+        let Self { servers: [public, admin], signals: [mut terminate, mut interrupt], service, drain_time, .. } = self;
         let handles = [public.handle(), admin.handle()];
         let stopping = service.clone();
         tokio::spawn(async move {
@@ -85,6 +96,8 @@ impl Bound {
                 _ = interrupt.recv() => {}
             }
             tracing::info!("stopping");
+            stopping.begin_draining();
+            tokio::time::sleep(drain_time).await;
             stopping.begin_shutdown();
             for handle in handles {
                 handle.stop(true).await;
@@ -97,9 +110,16 @@ impl Bound {
 }
 
 fn head(request: &HttpRequest) -> Head<'_> {
+    let mut headers: Vec<_> = request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+    // HTTP/2 names the host in the target.
+    let authority = request.uri().authority().filter(|_| !request.headers().contains_key("host"));
+    headers.extend(authority.map(|authority| ("host", authority.as_str().as_bytes())));
     Head {
         method: request.method().as_str(),
         target: request.uri().path_and_query().map_or("/", |target| target.as_str()),
-        headers: request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+        headers,
+        peer: request.peer_addr().map(|peer| peer.ip()),
+        is_tls: request.app_config().secure(),
+        is_http2: request.version() == actix_web::http::Version::HTTP_2,
     }
 }

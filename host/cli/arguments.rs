@@ -42,6 +42,7 @@ arguments! {
     lifecycle::Deactivate { operation: String, version: Version }
     lifecycle::Retire { operation: String, major: u64 }
 
+    listing::ListObservations {}
     listing::ListReleases {
         /// Only this operation's
         operation: Option<String>,

@@ -3,7 +3,6 @@
 use anyhow::{Context, anyhow};
 use reqwest::{Method, RequestBuilder, Response};
 
-use crate::delivery::explain;
 use crate::service::admin::{Access, Command};
 
 pub const TOKEN_VARIABLE: &str = "CANONHOST_ADMIN_TOKEN";
@@ -57,4 +56,9 @@ impl Client {
         };
         Ok(self.fetch(request).await?.json().await?)
     }
+}
+
+/// Without the URL, whose query may hold a key.
+pub fn explain(error: reqwest::Error) -> String {
+    crate::delivery::http::explain(error.without_url())
 }

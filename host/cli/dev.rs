@@ -13,17 +13,17 @@ use walkdir::{DirEntry, WalkDir};
 use super::client::{TOKEN_VARIABLE, URL_VARIABLE, admin_token};
 use super::output::say;
 use super::release::{print_applied, request_of};
-use super::settings::{HostFlags, ListenerFlags};
+use super::settings::{HASH_KEYS_VARIABLE, HostFlags, ListenerFlags, hash_keys};
 use crate::api::Listeners;
 use crate::delivery::form;
 use crate::files::read_text;
 use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
-use crate::release::{Draft, FormLists, check, schema::RequestSchema};
-use crate::service::Service;
+use crate::release::{Draft, FormLists, api, check, schema::RequestSchema};
 use crate::service::admin::apply::Apply;
 use crate::service::admin::tokens::{CreateToken, new_token};
 use crate::service::admin::{Command, TokenRole};
+use crate::service::{Service, Settings};
 
 const STATE_FOLDER: &str = ".canonhost";
 const NAME: &str = "dev";
@@ -42,7 +42,8 @@ pub struct Dev {
 
 impl Dev {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (folder, listeners, settings) = (self.folder, Listeners::from(self.listeners), self.settings.into());
+        let (folder, listeners, settings) =
+            (self.folder, Listeners::from(self.listeners), Settings::from(self.settings));
         let addresses = [listeners.public, listeners.admin];
         ensure!(
             addresses.iter().all(|address| address.ip().is_loopback()),
@@ -59,10 +60,13 @@ impl Dev {
             .create(&state)
             .with_context(|| state.display().to_string())?;
         fs::write(state.join(".gitignore"), "*\n")?;
+        let settings = Settings { hash_keys: hash_keys(&hash_keys_text(&state)?)?, ..settings };
         let service = Service::start(&format!("sqlite://{}", state.join("ledger.db").display()), settings).await?;
         let admin_token = admin_token().unwrap_or_else(new_token);
         let bound = listeners.bind(&service, &admin_token)?;
-        let first = project.drafts.iter().find(|draft| !draft.definition.verify_only).cloned();
+        // With an api.toml, the host cannot know which credentials or key a request needs.
+        let first = project.drafts.iter().find(|draft| !draft.definition.verify_only && project.api.is_none()).cloned();
+        let service_url = project.api.as_ref().and_then(|api| Some(api.service.as_ref()?.url.clone()));
         load(&service, &folder, project).await?;
 
         let create = CreateToken { role: TokenRole::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };
@@ -77,11 +81,28 @@ impl Dev {
         if let Some(line) = first.and_then(|draft| curl_line(&draft, &bound.public_url, &token)) {
             say!("\nSend this twice. The second answer is a replay.\n\n{line}\n");
         }
+        if let Some(url) = service_url.map(|url| service.settings.upstream.clone().unwrap_or(url)) {
+            say!(
+                "\nPoint your client at {} in place of {url}. A mutation that it sends twice with one key runs once.\n",
+                bound.public_url
+            );
+        }
         tokio::select! {
             served = bound.serve() => served,
             () = reload_on_change(&service, &folder, seen) => Ok(()),
         }
     }
+}
+
+/// The operator's, or else one that stays with the scratch ledger.
+fn hash_keys_text(state: &Path) -> anyhow::Result<String> {
+    let file = state.join("hash-keys");
+    if let Some(given) = std::env::var(HASH_KEYS_VARIABLE).ok().filter(|given| !given.is_empty()) {
+        return Ok(given);
+    } else if !file.exists() {
+        fs::write(&file, format!("dev:{}\n", hex::encode(rand::random::<[u8; 32]>())))?;
+    }
+    Ok(read_text(&file)?)
 }
 
 async fn load(service: &Arc<Service>, folder: &Path, project: Project) -> anyhow::Result<()> {
@@ -108,7 +129,7 @@ async fn reload_on_change(service: &Arc<Service>, folder: &Path, mut loaded: Vec
             loaded = current.clone();
             if let Err(error) = async { load(service, folder, Project::read(folder)?).await }.await {
                 super::report(&error);
-                eprintln!("The releases from before the change are still served.");
+                eprintln!("The project is still served as it was before the change.");
             }
         }
         previous = current;
@@ -123,7 +144,7 @@ fn file_stamps(folder: &Path) -> Vec<Stamp> {
         let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
         Some((entry.into_path(), metadata.len(), metadata.modified().ok()))
     };
-    [(SQLITE_SETUP, 0), ("plugins", 1), ("releases", 5)]
+    [(api::FILE_NAME, 0), (SQLITE_SETUP, 0), ("plugins", 1), ("releases", 5)]
         .into_iter()
         .flat_map(walk)
         .flatten()

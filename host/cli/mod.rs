@@ -13,16 +13,15 @@ mod settings;
 mod subscriber;
 mod token;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, DescribeApi, ListAudit};
+use self::arguments::{Arguments, DescribeApi, ListAudit, ListObservations};
 use self::output::{Listing, say};
 use crate::files::FileError;
 use crate::sandbox::compiler;
-use crate::service::admin::AuditEntry;
+use crate::service::admin::{AuditEntry, Observation};
 
 /// Makes retried API mutations safe, even across schema releases.
 ///
@@ -30,8 +29,8 @@ use crate::service::admin::AuditEntry;
 #[derive(Parser)]
 #[command(name = "canonhost", version)]
 enum Command {
-    /// Make a project folder with a first release
-    Init { folder: PathBuf },
+    /// Make a project folder: a gateway to an existing service, or a first release
+    Init(authoring::Init),
     /// Serve a project folder on a scratch SQLite ledger, and reload it when it changes
     Dev(dev::Dev),
     /// Run a host
@@ -53,6 +52,8 @@ enum Command {
     /// Manage who receives the outbox's messages
     #[command(subcommand)]
     Subscriber(subscriber::SubscriberCommand),
+    /// List what an observing gateway would have answered, by route, verdict and reason
+    Observations(Listing<ListObservations>),
     /// List who changed what, newest first
     Audit(Listing<ListAudit>),
     /// Print the OpenAPI document for one major of your API
@@ -95,7 +96,7 @@ fn report(error: &anyhow::Error) {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Init { folder } => authoring::init(&folder),
+            Self::Init(init) => init.run(),
             Self::Dev(dev) => dev.run().await,
             Self::Serve(serve) => serve.run().await,
             Self::Apply(apply) => apply.run().await,
@@ -104,6 +105,12 @@ impl Command {
             Self::Token(command) => command.run().await,
             Self::Record(command) => command.run().await,
             Self::Subscriber(command) => command.run().await,
+            Self::Observations(listing) => {
+                let row = |it: Observation| {
+                    [it.route, it.verdict, it.reason, it.count.to_string(), output::time(it.last_at_ms)]
+                };
+                listing.print(["ROUTE", "VERDICT", "REASON", "COUNT", "LAST"], row).await
+            }
             Self::Audit(listing) => {
                 let row = |entry: AuditEntry| {
                     [entry.id.to_string(), output::time(entry.at_ms), entry.actor, entry.action, entry.subject]

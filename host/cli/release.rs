@@ -8,9 +8,10 @@ use super::client::Client;
 use super::output::{self, Listing, say};
 use crate::protocol::Digest;
 use crate::release::check::Change;
-use crate::release::manifest;
 use crate::release::project::Project;
+use crate::release::{api, manifest};
 use crate::service::admin::Changed;
+use crate::service::admin::api_file::{ApiChange, AppliedApi};
 use crate::service::admin::apply::{Applied, Apply, Upload};
 use crate::service::admin::listing::{ListPlugins, ReleaseInfo};
 
@@ -43,7 +44,13 @@ impl ApplyFolder {
 pub fn request_of(project: Project) -> Apply {
     let upload =
         |(path, bytes): (PathBuf, Vec<u8>)| Upload { label: path.display().to_string(), component: bytes.into() };
-    Apply { plugins: project.plugins.into_iter().map(upload).collect(), releases: project.drafts, ..Apply::default() }
+    let api = project.api.map_or(ApiChange::Remove, |api| ApiChange::Set(api.into()));
+    Apply {
+        plugins: project.plugins.into_iter().map(upload).collect(),
+        releases: project.drafts,
+        api,
+        ..Apply::default()
+    }
 }
 
 pub fn print_applied(applied: &Applied, dry_run: bool) {
@@ -53,6 +60,11 @@ pub fn print_applied(applied: &Applied, dry_run: bool) {
     };
     for plugin in applied.plugins.iter().filter(|plugin| plugin.is_new) {
         tell("upload", "uploaded", format!("the {} {} (SHA-256 {})", plugin.role, plugin.id, plugin.sha256));
+    }
+    match applied.api {
+        AppliedApi::Applied => tell("apply", "applied", api::FILE_NAME.into()),
+        AppliedApi::Removed => tell("remove", "removed", api::FILE_NAME.into()),
+        AppliedApi::Unchanged => {}
     }
     for release in &applied.releases {
         let name = format!("{} {}", release.operation, release.version);
@@ -101,7 +113,11 @@ pub enum ReleaseCommand {
     /// Show each operation's tree of releases, and how many records pin each
     List(Listing<ListReleases>),
     /// Print the JSON Schema of release.toml, for editors
-    Schema,
+    Schema {
+        /// Print that of api.toml instead
+        #[arg(long)]
+        api: bool,
+    },
 }
 
 impl ReleaseCommand {
@@ -121,7 +137,8 @@ impl ReleaseCommand {
             Self::Deactivate(it) => tell(format!("{} {}", it.operation, it.version), "inactive", it.send().await?),
             Self::Retire(it) => tell(format!("major {} of {}", it.major, it.operation), "retired", it.send().await?),
             Self::List(listing) => listing.print_with(|releases| print_trees(&releases)).await?,
-            Self::Schema => output::json(&schemars::schema_for!(manifest::Manifest))?,
+            Self::Schema { api: true } => output::json(&schemars::schema_for!(api::ApiSettings))?,
+            Self::Schema { api: false } => output::json(&schemars::schema_for!(manifest::Manifest))?,
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use anyhow::{Context, ensure};
 use tracing_subscriber::EnvFilter;
 
 use super::client::{TOKEN_VARIABLE, admin_token};
-use super::settings::{HostFlags, ListenerFlags};
+use super::settings::{HASH_KEYS_VARIABLE, HostFlags, ListenerFlags, hash_keys};
 use crate::api::Listeners;
-use crate::service::Service;
+use crate::service::{Service, Settings};
 
 const MIN_EXPOSED_TOKEN_BYTES: usize = 16;
 
@@ -40,7 +40,8 @@ impl Serve {
             .with_env_filter(log_filter())
             .with_writer(std::io::stderr)
             .init();
-        let service = Service::start(&self.database_url, self.settings.into()).await?;
+        let hash_keys = hash_keys(&std::env::var(HASH_KEYS_VARIABLE).unwrap_or_default())?;
+        let service = Service::start(&self.database_url, Settings { hash_keys, ..self.settings.into() }).await?;
         let bound = listeners.bind(&service, &token)?;
         tracing::info!(public_url = bound.public_url, admin_url = bound.admin_url, "listening");
         bound.serve().await

@@ -9,6 +9,7 @@ use clap::value_parser;
 use humantime::parse_duration;
 
 use crate::api::Listeners;
+use crate::protocol::Keyring;
 use crate::sandbox;
 use crate::service::{Settings, StoreSettings};
 
@@ -26,6 +27,12 @@ pub struct ListenerFlags {
     /// The PEM private key of that certificate
     #[arg(long, env = "CANONHOST_TLS_KEY", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// How long an idle connection is kept; make it longer than your load balancer's, so that it is the one to close
+    #[arg(long, env = "CANONHOST_KEEP_ALIVE", default_value = "75s", value_parser = parse_duration)]
+    keep_alive: Duration,
+    /// How long the host serves on after SIGTERM, with /readyz failing, so that a load balancer can turn away first
+    #[arg(long, env = "CANONHOST_DRAIN_TIME", default_value = "0s", value_parser = parse_duration)]
+    drain_time: Duration,
 }
 
 fn address(text: &str) -> std::io::Result<SocketAddr> {
@@ -34,18 +41,24 @@ fn address(text: &str) -> std::io::Result<SocketAddr> {
 
 impl From<ListenerFlags> for Listeners {
     fn from(flags: ListenerFlags) -> Self {
-        Self { public: flags.listen, admin: flags.admin_listen, tls: flags.tls_cert.zip(flags.tls_key) }
+        Self {
+            public: flags.listen,
+            admin: flags.admin_listen,
+            tls: flags.tls_cert.zip(flags.tls_key),
+            keep_alive: flags.keep_alive,
+            drain_time: flags.drain_time,
+        }
     }
 }
 
 #[derive(clap::Args)]
 pub struct HostFlags {
     /// The largest request body, in bytes
-    #[arg(long, env = "CANONHOST_MAX_BODY_BYTES", default_value_t = 1 << 20)]
+    #[arg(long, env = "CANONHOST_MAX_BODY_BYTES", default_value_t = 10 << 20)]
     #[arg(value_parser = value_parser!(u32).range(1..=Settings::BODY_CEILING_BYTES as i64))]
     max_body_bytes: u32,
     /// How deep a request's arrays and objects may nest
-    #[arg(long, env = "CANONHOST_MAX_DEPTH", default_value_t = 64, value_parser = value_parser!(u8).range(1..=200))]
+    #[arg(long, env = "CANONHOST_MAX_DEPTH", default_value_t = 64, value_parser = value_parser!(u8).range(1..=Settings::DEPTH_CEILING as i64))]
     max_depth: u8,
     /// How long a duplicate waits for the first attempt before it is told `in-progress`
     #[arg(long, env = "CANONHOST_DUPLICATE_WAIT", default_value = "5s", value_parser = parse_duration)]
@@ -59,9 +72,12 @@ pub struct HostFlags {
     /// How often a webhook is tried before it becomes a dead letter
     #[arg(long, env = "CANONHOST_WEBHOOK_TRIES", default_value_t = 84)]
     webhook_tries: u32,
-    /// How many calls to providers may be in flight at once; one scope gets at most three quarters of them
+    /// How many calls to providers and to the service may be in flight at once; one scope gets at most three quarters of them
     #[arg(long, env = "CANONHOST_MAX_CALLS", default_value_t = 512, value_parser = value_parser!(u16).range(2..))]
     max_calls: u16,
+    /// The service's scheme, host and port, in place of `[service] url` in api.toml
+    #[arg(long, env = "CANONHOST_UPSTREAM", value_name = "URL", value_parser = crate::release::api::origin)]
+    upstream: Option<String>,
     /// A TOML file of the issuers whose JWTs are accepted
     #[arg(long, env = "CANONHOST_ISSUERS")]
     issuers: Option<PathBuf>,
@@ -71,7 +87,7 @@ pub struct HostFlags {
     /// How many effects may run at once on PostgreSQL; the host opens up to 8 connections more
     #[arg(long, env = "CANONHOST_CONNECTIONS", default_value_t = 24, value_parser = value_parser!(u16).range(2..))]
     connections: u16,
-    /// How long an effect may take
+    /// How long an effect may take, or the service to answer a keyed mutation
     #[arg(long, env = "CANONHOST_EFFECT_TIMEOUT", default_value = "30s", value_parser = parse_duration)]
     effect_timeout: Duration,
     /// The largest outcome, in bytes
@@ -91,6 +107,8 @@ impl From<HostFlags> for Settings {
             ticket_lifetime: flags.ticket_lifetime,
             webhook_tries: flags.webhook_tries,
             max_calls: flags.max_calls.into(),
+            upstream: flags.upstream,
+            hash_keys: Default::default(),
             issuers: flags.issuers,
             workers: flags.workers.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
             store: StoreSettings {
@@ -122,4 +140,11 @@ impl SandboxFlags {
         let Self { plugin_memory_mib, max_component_bytes, .. } = *self;
         sandbox::Settings { plugin_memory_mib, max_component_bytes, cache_dir: self.cache_dir.clone() }
     }
+}
+
+pub const HASH_KEYS_VARIABLE: &str = "CANONHOST_HASH_KEYS";
+
+/// They have no flag, since other users can read a command line.
+pub fn hash_keys(text: &str) -> anyhow::Result<std::sync::Arc<Keyring>> {
+    Ok(text.parse::<Keyring>().map_err(|reason| anyhow::anyhow!("{HASH_KEYS_VARIABLE}: {reason}"))?.into())
 }

@@ -8,7 +8,8 @@ use futures_util::future::join_all;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::signature;
+use super::{http, signature};
+use crate::release::Endpoint;
 use crate::store::{Delivery, Postponement, Store, StoreError, Subscriber};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -121,18 +122,14 @@ async fn send(subscriber: &Subscriber, delivery: &Delivery) -> Result<(), Failur
     let secrets = [&subscriber.secret].into_iter().chain(&subscriber.old_secret);
     let signatures =
         secrets.filter_map(|secret| signature::sign(secret, &delivery.message_id, timestamp, &delivery.payload));
-    let request = super::client()?
-        .post(&subscriber.url)
-        .timeout(TIMEOUT)
+    let request = http::own_request("POST", Endpoint::parse(&subscriber.url)?.as_str())
         .header("content-type", "application/json")
         .header("webhook-id", &delivery.message_id)
         .header("webhook-timestamp", timestamp)
         .header("webhook-signature", signatures.collect::<Vec<_>>().join(" "));
-    let response = request.body(delivery.payload.clone()).send().await.map_err(super::explain)?;
-    let (status, retry_after) = (response.status(), super::retry_after(&response));
-    // A connection is only used again once its answer has been read.
-    _ = super::read_body(response, 64 << 10).await;
-    match status.is_success() {
+    let answer = http::call_within(TIMEOUT, request.body(http::whole_body(delivery.payload.clone())), 64 << 10).await?;
+    let (status, retry_after) = (answer.status, answer.retry_after());
+    match answer.is_success() {
         true => Ok(()),
         false => {
             Err(Failure { error: format!("the subscriber answered {status}"), retry_after, is_final: status == 410 })

@@ -6,13 +6,14 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use canonhost_mapping::{Fault, json, media};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::form;
+use super::http::{self, Answer, Body, Reply, SendError};
 use crate::protocol::call_ending::{self, DEFAULT_NOT_EXECUTED, Proof};
-use crate::protocol::{Digest, Outcome, Problem, RecordKey};
+use crate::protocol::{Digest, Problem, RecordKey};
 use crate::release::{Endpoint, HttpEffect};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
@@ -61,28 +62,6 @@ pub struct Source<'a> {
     pub request_hash: Digest,
 }
 
-/// What came back from one try.
-pub enum Reply {
-    Answer(Answer),
-    /// No byte of the request left this host.
-    NotSent(String),
-    /// The request may have arrived, but no answer did.
-    Broken(String),
-}
-
-pub struct Answer {
-    pub status: u16,
-    headers: HeaderMap,
-    pub retry_after: Option<Duration>,
-    pub outcome: Result<Outcome, BodyError>,
-}
-
-pub enum BodyError {
-    Broken(String),
-    /// The provider would only give the same answer again.
-    Unstorable(String),
-}
-
 impl Call {
     pub fn new(effect: &HttpEffect, source: Source<'_>) -> Result<Self, Problem> {
         let Source { key, document, mut tracing, .. } = source;
@@ -123,8 +102,7 @@ impl Call {
 
     /// Whether a try that starts now ends while the provider still remembers one from `doubtful_for` ago.
     pub fn may_repeat(&self, doubtful_for: Duration, timeout: Duration) -> bool {
-        let window = self.deduplicates_for_ms.map(Duration::from_millis);
-        window.is_some_and(|window| doubtful_for + timeout.min(window / 2) < window)
+        call_ending::may_repeat(self.deduplicates_for_ms.map(Duration::from_millis), doubtful_for, timeout)
     }
 
     /// How long the host waits before it repeats a doubtful call by itself.
@@ -134,8 +112,7 @@ impl Call {
 
     pub fn judge(&self, answer: &Answer, is_in_doubt: bool) -> Proof {
         let not_executed = self.not_executed.clone().unwrap_or_else(|| DEFAULT_NOT_EXECUTED.into());
-        let header = |name: &str| answer.headers.get(name)?.to_str().ok();
-        call_ending::judge_answer(answer.status, header, &not_executed, is_in_doubt)
+        call_ending::judge_answer(answer.status, |name| answer.header(name), &not_executed, is_in_doubt)
     }
 
     fn header_map(&self) -> Result<HeaderMap, String> {
@@ -150,34 +127,21 @@ impl Call {
         Ok(map)
     }
 
-    fn request(&self) -> Result<reqwest::RequestBuilder, String> {
-        let method = self.method.parse().map_err(|_| "the method is malformed")?;
-        let request = super::client()?.request(method, self.url.clone()).headers(self.header_map()?);
-        Ok(match &self.body {
-            Some(StoredBody::Text(text)) => request.body(text.clone()),
-            Some(StoredBody::Binary { base64 }) => {
-                request.body(BASE64_STANDARD.decode(base64).map_err(|error| error.to_string())?)
-            }
-            None => request.header("content-length", 0),
-        })
+    fn request(&self) -> Result<hyper::Request<Body>, String> {
+        let body = match &self.body {
+            Some(StoredBody::Text(text)) => text.clone().into_bytes(),
+            Some(StoredBody::Binary { base64 }) => BASE64_STANDARD.decode(base64).map_err(http::explain)?,
+            None => Vec::new(),
+        };
+        let request = http::own_request(&self.method, self.url.as_str()).header("content-length", body.len());
+        let mut request = request.body(http::whole_body(body)).map_err(http::explain)?;
+        request.headers_mut().extend(self.header_map()?);
+        Ok(request)
     }
 
     /// Waits for as long as the provider takes.
     pub async fn send(&self, max_outcome_bytes: usize) -> Reply {
-        let sent = match self.request() {
-            Ok(request) => request.send().await,
-            Err(cause) => return Reply::NotSent(cause),
-        };
-        match sent {
-            Ok(response) => Reply::Answer(Answer {
-                status: response.status().as_u16(),
-                headers: response.headers().clone(),
-                retry_after: super::retry_after(&response),
-                outcome: read_outcome(response, max_outcome_bytes).await,
-            }),
-            Err(error) if error.is_connect() => Reply::NotSent(super::explain(error)),
-            Err(error) => Reply::Broken(super::explain(error)),
-        }
+        http::call(self.request().map_err(SendError::NotSent)?, max_outcome_bytes).await
     }
 }
 
@@ -186,25 +150,6 @@ impl StoredBody {
         let binary = |_| Self::Binary { base64: BASE64_STANDARD.encode(bytes) };
         str::from_utf8(bytes).map_or_else(binary, |text| Self::Text(text.to_owned()))
     }
-}
-
-async fn read_outcome(response: reqwest::Response, max_bytes: usize) -> Result<Outcome, BodyError> {
-    let status = response.status();
-    let joined = |name: &HeaderName| {
-        let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        (name.to_string(), values.collect::<Vec<_>>().join(", "))
-    };
-    let mut headers: BTreeMap<_, _> = response.headers().keys().map(joined).collect();
-    let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-    let body = super::read_body(response, max_bytes.saturating_sub(header_bytes)).await.map_err(BodyError::Broken)?;
-    let too_large =
-        || BodyError::Unstorable(format!("the provider answered {status}, with more than {max_bytes} bytes"));
-    let body = body.ok_or_else(too_large)?;
-    // Otherwise the body would be replayed as JSON.
-    if !body.is_empty() {
-        headers.entry("content-type".into()).or_insert_with(|| "application/octet-stream".into());
-    }
-    Outcome::new(status.as_u16().into(), headers, body.into()).map_err(BodyError::Unstorable)
 }
 
 pub fn secret(variable: &str) -> Result<HeaderValue, String> {

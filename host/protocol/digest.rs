@@ -28,7 +28,20 @@ impl Digest {
         hasher.into()
     }
 
+    /// The first 128 bits, which are enough where a hash is only compared with one other.
+    #[must_use]
+    pub fn shortened(mut self) -> Self {
+        self.0.truncate(16);
+        self
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsRef<[u8]> for Digest {
+    fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
@@ -94,6 +107,13 @@ impl Keyring {
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(id, _)| id.as_str())
+    }
+
+    /// A secret for another use than sealing, unless this host lacks that key.
+    pub(super) fn derive(&self, key_id: &str, salt: &[u8]) -> Option<Digest> {
+        // Longer than any hash that is ever sealed, so that no sealed hash in the ledger is a derived secret.
+        const PURPOSE: &[u8; 65] = &[b'k'; 65];
+        self.seal_as(Some(key_id), [PURPOSE, salt].concat().into())
     }
 
     /// A hash as a new record stores it.

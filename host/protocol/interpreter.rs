@@ -15,6 +15,8 @@ pub struct CanonicalRequest {
     pub document: Value,
     pub volatile: BTreeMap<String, Value>,
     pub legacy: Option<LegacyInput>,
+    /// What is hashed in place of `text`, if the document holds its own key or version.
+    pub intent: Option<String>,
 }
 
 /// What an earlier system hashed in place of the document.

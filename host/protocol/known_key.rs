@@ -4,8 +4,7 @@ use canonhost_mapping::{Fault, escape};
 use semver::Version;
 
 use super::{
-    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Outcome, Pin, Problem, Progress, Record,
-    ReleaseId, representation,
+    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Pin, Problem, Progress, Record, ReleaseId,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +23,8 @@ pub enum Difference {
     Digest,
     NoEquivalent(Fault),
     Overridden,
+    Route,
+    Headers,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -40,6 +41,12 @@ pub enum ReconciliationReason {
     LegacyMismatch,
     #[error("it was read by a release that fills in other defaults than the retry's version does")]
     InexactStep,
+    #[error("it is in another version, and no mapping can compare the two")]
+    OtherVersion,
+    #[error("its path is another, and may be only another version or spelling of this one")]
+    SimilarPath,
+    #[error("only one of the two requests fits a release, and that release takes several requests for one")]
+    ReadDifferently,
 }
 
 /// Gives the verdict if the record and the hash of the raw request are enough to reach it. No schema or plugin is
@@ -80,29 +87,10 @@ pub fn judge<I: Interpreter>(
     Ok(verdict)
 }
 
-/// What is left to do for a request that is the recorded one.
-pub enum NextStep {
-    /// In the client's representation.
-    Replay(Outcome),
-    AwaitProvider {
-        release: ReleaseId,
-    },
-}
-
-/// Turns a verdict into a replay, a wait for the provider, or a problem. `client` is any release of the client's major.
-pub fn next_step(verdict: Verdict, record: Record, lineage: &Lineage, client: ReleaseId) -> Result<NextStep, Problem> {
-    verdict.into_result()?;
-    let release = record.pin.and_then(|pin| lineage.find(&pin.release)).unwrap_or(client);
-    match record.progress {
-        Progress::Settled(outcome) => representation::render(lineage, release, client, outcome).map(NextStep::Replay),
-        Progress::Pending => Ok(NextStep::AwaitProvider { release }),
-        Progress::Ambiguous | Progress::Redacted => Err(Problem::ambiguous_call()),
-    }
-}
-
 /// The digest that a release gives a canonical request.
 pub fn fingerprint(algorithm: Algorithm, request: &CanonicalRequest) -> Digest {
-    algorithm.hash(request.legacy.as_ref().map_or(request.text.as_bytes(), |legacy| &legacy.bytes))
+    let text = request.intent.as_ref().unwrap_or(&request.text);
+    algorithm.hash(request.legacy.as_ref().map_or(text.as_bytes(), |legacy| &legacy.bytes))
 }
 
 struct Judge<'a, I> {
@@ -223,6 +211,26 @@ fn uncovered_input(request: &CanonicalRequest) -> Option<String> {
 }
 
 impl Verdict {
+    /// Why, in words that hold nothing of the request.
+    pub fn reason(&self) -> &'static str {
+        use ReconciliationReason as Reason;
+        match self {
+            Self::Same => "the same request",
+            Self::KeyReused(Difference::Route) => "another route",
+            Self::KeyReused(Difference::Headers) => "other headers",
+            Self::KeyReused(_) => "another request",
+            Self::NeedsReconciliation(Reason::HashKeyMissing) => "a hash key is missing",
+            Self::NeedsReconciliation(Reason::SimilarPath) => "a similar path",
+            Self::NeedsReconciliation(Reason::ReadDifferently) => "only one request fits a release",
+            Self::NeedsReconciliation(Reason::OtherVersion | Reason::Incompatible | Reason::InexactStep) => {
+                "another version"
+            }
+            Self::NeedsReconciliation(_) => "an imported record",
+            Self::Unreadable(_) => "an unreadable request",
+            Self::Redacted => "a redacted record",
+        }
+    }
+
     /// What the client is told, unless the request is the recorded one.
     pub fn into_result(self) -> Result<(), Problem> {
         let reused = |why: &str| {
@@ -231,6 +239,8 @@ impl Verdict {
         Err(match self {
             Self::Same => return Ok(()),
             Self::KeyReused(Difference::Digest) => reused("the digests differ"),
+            Self::KeyReused(Difference::Route) => reused("that one had another method or path"),
+            Self::KeyReused(Difference::Headers) => reused("their headers differ"),
             Self::KeyReused(Difference::Overridden) => reused("an operator compared them"),
             Self::KeyReused(Difference::NoEquivalent(fault)) => {
                 reused(&format!("this one has no equivalent in the record's release ({fault})")).at(fault.pointer)

@@ -7,6 +7,13 @@ use serde_json::Value;
 
 use super::{Algorithm, Code, Problem, Route};
 
+/// `2`, `v2` and `2.1.0` all name major 2.
+pub fn parse_major(named: &str) -> Option<u64> {
+    let named = named.strip_prefix(['v', 'V']).unwrap_or(named);
+    let full = [named.to_owned(), format!("{named}.0"), format!("{named}.0.0")];
+    full.iter().find_map(|text| Version::parse(text).ok()).map(|version| version.major)
+}
+
 /// A release's position in its [`Lineage`]. A higher version has a higher id.
 pub type ReleaseId = usize;
 
@@ -52,6 +59,8 @@ pub struct Node {
     pub link: Option<Link>,
     /// The step from the parent's representation of outcomes.
     pub response_map: Vec<Entry>,
+    /// Whether the release says how its outcomes relate to its parent's, if only that they are alike.
+    pub declares_response: bool,
     /// False if this host cannot read the stored release, so that its response map may be another.
     pub is_readable: bool,
 }
@@ -165,10 +174,14 @@ impl Lineage {
         defaults
     }
 
+    /// Lowest first.
+    pub fn on_route(&self, method: &str, path: &str) -> impl Iterator<Item = ReleaseId> + Clone {
+        (0..self.0.len()).filter(move |&id| self[id].route.method() == method && self[id].route.matches_path(path))
+    }
+
     /// A release of the major that a request means. All releases of a major agree on its route and headers.
     pub fn resolve_major(&self, method: &str, path: &str, named: Option<u64>) -> Result<ReleaseId, Problem> {
-        let on_route =
-            (0..self.0.len()).filter(|&id| self[id].route.method() == method && self[id].route.matches_path(path));
+        let on_route = self.on_route(method, path);
         let chosen = match named {
             Some(major) => on_route.clone().find(|&id| self[id].version.major == major),
             None => on_route.clone().min_by_key(|&id| self[id].first_activated.unwrap_or(i64::MAX)),
@@ -176,7 +189,7 @@ impl Lineage {
         chosen.ok_or_else(|| {
             let mut majors: Vec<_> = on_route.map(|id| self[id].version.major.to_string()).collect();
             majors.dedup();
-            let detail = format!("Send a Schema-Version that this route has: {}.", majors.join(", "));
+            let detail = format!("Name a version that this route has: {}.", majors.join(", "));
             Problem::new(Code::VersionUnknown, detail)
         })
     }

@@ -11,6 +11,11 @@ macro_rules! codes {
         }
 
         impl Code {
+            /// Those that a client can get, and not only an operator.
+            pub fn public_names() -> impl Iterator<Item = &'static str> {
+                [$($name),*].into_iter().filter(|name| !["forbidden", "not-found", "refused"].contains(name))
+            }
+
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
@@ -81,6 +86,10 @@ impl Problem {
 
     pub fn unavailable(cause: impl ToString) -> Self {
         Self::new(Code::Unavailable, "The outcome is unknown. Retry with the same key.").because(cause)
+    }
+
+    pub fn route_unknown() -> Self {
+        Self::new(Code::RouteUnknown, "No operation has this path. Check the URL.")
     }
 
     pub fn invalid_token() -> Self {

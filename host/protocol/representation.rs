@@ -30,6 +30,26 @@ pub fn render(
     })
 }
 
+/// As [`render`] does, for an outcome of a service. That writes each major's answers itself, so nothing is known about
+/// how two majors' answers relate unless a release says so.
+pub fn render_forwarded(
+    lineage: &Lineage,
+    stored_by: ReleaseId,
+    client: ReleaseId,
+    outcome: Outcome,
+) -> Result<Outcome, Problem> {
+    let is_undeclared = |step: &Step| {
+        let (child, parent) = (&lineage[step.child], &lineage[step.parent]);
+        child.version.major != parent.version.major && child.is_readable && !child.declares_response
+    };
+    if lineage.path(stored_by, client).iter().any(is_undeclared) {
+        let detail = "The mutation stands, but nothing says how this version shows its outcome. Retry in the version of \
+                      the first request.";
+        return Err(Problem::new(Code::RepresentationUnavailable, detail));
+    }
+    render(lineage, stored_by, client, outcome)
+}
+
 fn translate(lineage: &Lineage, path: &[Step], outcome: &Outcome) -> Result<Outcome, Fault> {
     let mut document = serde_json::json!({ "headers": outcome.headers });
     if !outcome.body.is_empty() {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Effect;
+use super::api::KeyLocation;
 use crate::protocol::{Algorithm, NewKeys, Route};
 use crate::sandbox::PluginId;
 
@@ -40,6 +41,9 @@ pub struct Definition {
     pub headers: BTreeSet<String>,
     /// In lower case. `idempotency-key` if absent.
     pub key_header: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub key_field: Option<Pointer>,
     pub canonicalizer: PluginId,
     #[serde(default)]
     pub canonicalizer_options: Map<String, Value>,
@@ -88,10 +92,15 @@ pub enum Relation {
     Incompatible(String),
 }
 
+fn first_response_version() -> u32 {
+    1
+}
+
 /// A new representation of outcomes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Response {
+    #[serde(default = "first_response_version")]
     pub version: u32,
     /// Mapping entries from the earlier representation to this one.
     #[serde(default)]
@@ -108,6 +117,8 @@ pub struct RevisionSettings {
     #[schemars(with = "String")]
     pub retention: Duration,
     pub new_keys: Option<NewKeys>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_required: Option<bool>,
 }
 
 /// An old and a new request that the author says are, or are not, the same intent.
@@ -123,6 +134,11 @@ pub struct Case {
 impl Definition {
     pub fn key_header(&self) -> &str {
         self.key_header.as_deref().unwrap_or("idempotency-key")
+    }
+
+    /// Where its own manifest says that the key is, if it does.
+    pub fn key_location(&self) -> Option<KeyLocation<'_>> {
+        self.key_field.as_ref().map(KeyLocation::Field).or(self.key_header.as_deref().map(KeyLocation::Header))
     }
 
     pub fn key_header_as_shown(&self) -> &str {
@@ -148,15 +164,15 @@ impl Definition {
 
     /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
     pub fn needs_format_2(&self) -> bool {
-        !self.reading_rules.is_empty()
+        !self.reading_rules.is_empty() || self.key_field.is_some()
     }
 
     /// The manifest's keys in which two definitions differ. The reading rules are not the author's, so they never
     /// count as an edit.
     pub fn changed_keys(&self, other: &Self) -> Vec<String> {
         let (one, other) = (serde_json::json!(self), serde_json::json!(other));
-        let keys = one.as_object().into_iter().flatten().filter(|(key, _)| *key != "reading_rules");
-        keys.filter(|(key, value)| other[key] != **value).map(|(key, _)| key.clone()).collect()
+        let keys: BTreeSet<_> = [&one, &other].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+        keys.into_iter().filter(|key| *key != "reading_rules" && one[key] != other[key]).cloned().collect()
     }
 }
 
@@ -166,9 +182,31 @@ impl std::fmt::Display for Definition {
     }
 }
 
+impl Default for RevisionSettings {
+    fn default() -> Self {
+        Self { effect: None, retention: Self::default_retention(), new_keys: None, key_required: None }
+    }
+}
+
 impl RevisionSettings {
     pub fn default_retention() -> Duration {
         Duration::from_secs(30 * 24 * 60 * 60)
+    }
+
+    pub fn check_retention(retention: Duration) -> Result<(), String> {
+        match (Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 86_400)).contains(&retention) {
+            true => Ok(()),
+            false => Err("`retention` must be from 1 second to 100 years".into()),
+        }
+    }
+
+    /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
+    pub fn needs_format_2(&self) -> bool {
+        self.key_required.is_some() || self.effect.as_ref().is_some_and(Effect::needs_format_2)
+    }
+
+    pub fn is_for_service(&self) -> bool {
+        self.effect == Some(Effect::Service)
     }
 
     pub fn retention_ms(&self) -> i64 {

@@ -17,6 +17,8 @@ pub enum Effect {
     /// The application mutates in its own transaction, under a ticket.
     Application,
     Http(HttpEffect),
+    /// The service behind the gateway gets the request as it was sent.
+    Service,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +98,7 @@ impl Effect {
         match self {
             Self::Sql(sql) => sql.reject.iter().any(|rejection| rejection.unchecked),
             Self::Application => false,
+            Self::Service => true,
             Self::Http(http) => http.not_executed.is_some() || http.key_header.is_some() || http.form_lists.is_some(),
         }
     }

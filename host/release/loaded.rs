@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::schema::{ExcludedDefaults, RequestSchema};
 use super::{Definition, PluginError, Relation};
-use crate::protocol::Pin;
+use crate::protocol::{KeySpace, Pin};
 use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind};
 
 /// A plugin, and what its `configure` returned at publish.
@@ -72,13 +72,25 @@ impl Release {
     }
 
     /// What a record of this release pins, if `reader` read its request.
-    pub fn pin(&self, reader: &semver::Version) -> Pin {
+    pub fn pin(&self, reader: &semver::Version, key_space: KeySpace) -> Pin {
         Pin {
+            operation: (key_space != KeySpace::Operation).then(|| self.definition.operation.as_str().into()),
             release: self.definition.version.clone(),
             reader: reader.clone(),
             canonicalizer: self.canonicalizer.plugin.sha256.clone(),
             response_version: self.response_version,
         }
+    }
+
+    /// Whether it may take two requests for one that `plain` tells apart.
+    pub fn merges_requests(&self) -> Result<bool, PluginError> {
+        let definition = &self.definition;
+        let has_defaults = self.schema()?.graph().nodes().iter().any(|node| node.keywords.contains_key("default"));
+        Ok(has_defaults
+            || definition.canonicalizer.to_string() != "json@1.0.0"
+            || !definition.canonicalizer_options.is_empty()
+            || !definition.volatile.is_empty()
+            || definition.key_field.is_some())
     }
 
     pub fn schema(&self) -> Result<&RequestSchema, PluginError> {

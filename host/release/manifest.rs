@@ -40,6 +40,11 @@ pub struct Manifest {
     headers: Vec<String>,
     /// The header that holds the key, if not `Idempotency-Key`.
     key_header: Option<String>,
+    /// Where the key is instead, such as "/body/request_id" or "/query/ClientToken".
+    #[schemars(with = "Option<String>")]
+    key_field: Option<Pointer>,
+    /// Whether a request without a key is refused, if not as api.toml says. Otherwise it runs each time.
+    key_required: Option<bool>,
     /// A plugin's name and exact version.
     canonicalizer: PluginId,
     #[serde(default)]
@@ -63,7 +68,7 @@ pub struct Manifest {
     response: Option<Response>,
 }
 
-/// What a new key runs: SQL files, the application's own transaction, or an HTTP provider.
+/// What a new key runs: SQL files, the application's own transaction, the service behind the gateway, or an HTTP provider.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct EffectTable {
@@ -76,6 +81,9 @@ struct EffectTable {
     reject: Vec<Rejection>,
     #[serde(default)]
     application: bool,
+    /// The service of api.toml gets the request as it was sent.
+    #[serde(default)]
+    service: bool,
     http: Option<HttpEffect>,
 }
 
@@ -122,6 +130,7 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
         query: manifest.query,
         headers: manifest.headers.into_iter().collect(),
         key_header: manifest.key_header,
+        key_field: manifest.key_field,
         canonicalizer: manifest.canonicalizer,
         canonicalizer_options: manifest.canonicalizer_options,
         volatile: manifest.volatile,
@@ -131,11 +140,20 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
         response: manifest.response,
         reading_rules: BTreeSet::new(),
     };
-    Ok(Draft { definition, settings: RevisionSettings { effect, retention: manifest.retention, new_keys }, cases })
+    Ok(Draft {
+        definition,
+        settings: RevisionSettings {
+            effect,
+            retention: manifest.retention,
+            new_keys,
+            key_required: manifest.key_required,
+        },
+        cases,
+    })
 }
 
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
-fn with_nearest_key(message: &str) -> String {
+pub(super) fn with_nearest_key(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let suggestion = quoted.next().and_then(|typed| Some((typed, nearest(typed, quoted)?)));
     match suggestion.filter(|_| message.starts_with("unknown field")) {
@@ -165,18 +183,19 @@ impl EffectTable {
         let tunes_sql = self.shared_transaction || !self.reject.is_empty();
         let sql = |file: Option<PathBuf>| file.map(|file| read_text(&folder.join(file))).transpose();
         match (has_sql, self.application, self.http) {
-            (true, false, None) => Ok(Effect::Sql(SqlEffect {
+            (false, false, None) if self.service && !tunes_sql => Ok(Effect::Service),
+            (true, false, None) if !self.service => Ok(Effect::Sql(SqlEffect {
                 sqlite: sql(self.sqlite)?,
                 postgres: sql(self.postgres)?,
                 shared_transaction: self.shared_transaction,
                 reject: self.reject,
             })),
-            (false, true, None) if !tunes_sql => Ok(Effect::Application),
-            (false, false, Some(http)) if !tunes_sql => Ok(Effect::Http(http)),
+            (false, true, None) if !tunes_sql && !self.service => Ok(Effect::Application),
+            (false, false, Some(http)) if !tunes_sql && !self.service => Ok(Effect::Http(http)),
             _ => Err(FileError::new(
                 &folder.join(FILE_NAME),
                 "[effect] takes exactly one of: `sqlite` and `postgres` files (with `reject` and \
-                 `shared_transaction`), `application = true`, or [effect.http]",
+                 `shared_transaction`), `application = true`, `service = true`, or [effect.http]",
             )),
         }
     }

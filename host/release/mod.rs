@@ -1,5 +1,6 @@
 //! Releases: how they are written, how they read and translate a request, and the checks that they must pass.
 
+pub mod api;
 pub mod check;
 mod defaults;
 mod definition;
@@ -9,6 +10,7 @@ mod loaded;
 pub mod manifest;
 pub mod openapi;
 mod operation;
+pub mod plain;
 pub mod project;
 mod raw_request;
 mod reading;

@@ -36,6 +36,12 @@ impl Listed {
         }
     }
 
+    /// Whether its effect is not the service's, or cannot be told.
+    pub fn may_run_on_host(&self) -> bool {
+        let is_unreadable = self.load_error.as_ref().is_some_and(LoadError::is_unreadable);
+        is_unreadable || (self.settings.effect.is_some() && !self.settings.is_for_service())
+    }
+
     /// The release, unless it is only a stand-in.
     pub fn loaded(&self) -> Result<&Release, PluginError> {
         match &self.load_error {
@@ -60,7 +66,12 @@ impl Operation {
         let node = |listed: &Listed| {
             let (release, definition) = (&listed.release, &listed.release.definition);
             let parent = definition.adapter.as_ref().and_then(|adapter| position(&adapter.from));
+            let has_service = |listed: &Listed| listed.settings.is_for_service();
             let new_keys = match definition.is_within_major() {
+                // A service gets each request as it was sent, so none is ever translated for it or away from it.
+                _ if has_service(listed) || parent.is_some_and(|parent| has_service(&releases[parent])) => {
+                    NewKeys::Keep
+                }
                 true => NewKeys::UpgradeOrKeep,
                 false => listed.settings.new_keys.unwrap_or(NewKeys::Upgrade),
             };
@@ -75,6 +86,8 @@ impl Operation {
                 algorithm: definition.digest,
                 link: parent.map(|parent| Link { parent, map: release.entries.clone(), new_keys }),
                 response_map: response.map(|response| response.map.clone()).unwrap_or_default(),
+                declares_response: response.is_some()
+                    || definition.response.as_ref().is_some_and(|it| it.map.is_empty()),
                 is_readable: !listed.load_error.as_ref().is_some_and(LoadError::is_unreadable),
             }
         };
@@ -108,12 +121,29 @@ pub struct Reading<'a> {
     pub meter: Meter,
 }
 
+impl Reading<'_> {
+    /// Leaves the request's own key and version out of what is fingerprinted. The effect still gets them.
+    fn with_intent(&self, mut request: CanonicalRequest, release: &Release) -> CanonicalRequest {
+        let mut fields = self.request.unfingerprinted_fields.iter().chain(&release.definition.key_field).peekable();
+        if fields.peek().is_some() {
+            let mut document = request.document.clone();
+            fields.for_each(|field| _ = field.take(&mut document));
+            if let Some(parts) = document.as_object_mut() {
+                parts.retain(|name, part| name == "body" || part.as_object().is_none_or(|it| !it.is_empty()));
+            }
+            request.intent = Some(canonhost_mapping::json::canonical(&document));
+        }
+        request
+    }
+}
+
 impl Interpreter for Reading<'_> {
     type Failure = PluginError;
 
     fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
         let release = self.operation.releases[release].loaded()?;
-        release.read(&mut self.meter, self.request, self.max_depth).map_err(|error| error.map_refusal(Problem::from))
+        let read = release.read(&mut self.meter, self.request, self.max_depth);
+        Ok(self.with_intent(read.map_err(|error| error.map_refusal(Problem::from))?, release))
     }
 
     fn step(
@@ -122,10 +152,9 @@ impl Interpreter for Reading<'_> {
         request: &CanonicalRequest,
     ) -> Result<CanonicalRequest, InterpretError<Fault, PluginError>> {
         let (child, parent) = self.operation.ends_of(step)?;
-        child
-            .translate(&mut self.meter, parent, step.direction, request)?
-            .into_result()
-            .map_err(InterpretError::Refused)
+        let translated = child.translate(&mut self.meter, parent, step.direction, request)?.into_result();
+        let target = if step.target() == step.child { child } else { parent };
+        Ok(self.with_intent(translated.map_err(InterpretError::Refused)?, target))
     }
 
     fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {

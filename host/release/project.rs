@@ -1,8 +1,9 @@
-//! Reads a project folder: `plugins/*.wasm` and `releases/<operation>/<version>/`.
+//! Reads a project folder: `api.toml`, `plugins/*.wasm` and `releases/<operation>/<version>/`.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use super::api::{self, ApiSettings};
 use super::{Draft, manifest};
 use crate::files::{FileError, read_bytes};
 
@@ -10,6 +11,7 @@ pub const SQLITE_SETUP: &str = "setup.sqlite.sql";
 
 #[derive(Default)]
 pub struct Project {
+    pub api: Option<ApiSettings>,
     pub plugins: Vec<(PathBuf, Vec<u8>)>,
     /// Each operation's releases in ascending order.
     pub drafts: Vec<Draft>,
@@ -19,8 +21,12 @@ pub struct Project {
 
 impl Project {
     pub fn read(folder: &Path) -> Result<Self, Box<FileError>> {
-        if !folder.join("releases").is_dir() {
-            return Err(FileError::new(folder, "this is not a project folder: it has no `releases` folder"));
+        let api = api::read(folder)?;
+        if api.is_none() && !folder.join("releases").is_dir() {
+            return Err(FileError::new(
+                folder,
+                "this is not a project folder: it has no `releases` folder and no api.toml",
+            ));
         }
         let mut plugins = Vec::new();
         for path in entries(&folder.join("plugins"))? {
@@ -44,7 +50,7 @@ impl Project {
             }
         }
         drafts.sort_by_cached_key(|draft| (draft.definition.operation.clone(), draft.definition.version.clone()));
-        Ok(Self { plugins, drafts, folders })
+        Ok(Self { api, plugins, drafts, folders })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use canonhost_mapping::Fault;
+use canonhost_mapping::{Fault, Pointer};
 
 use super::Definition;
 use crate::protocol::{Digest, Problem};
@@ -14,9 +14,13 @@ pub struct RawRequest {
     /// The path and query, still encoded.
     pub target: String,
     pub media_type: String,
+    /// Any but `identity`. Only the gateway takes such a body.
+    pub content_encoding: Option<String>,
     /// Every value of each declared header, in order of name.
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: RawBody,
+    /// Where the API has its key or its version. A release need not declare these in its query.
+    pub unfingerprinted_fields: Vec<Pointer>,
 }
 
 #[derive(Debug, Clone)]
@@ -30,27 +34,42 @@ pub enum RawBody {
     },
 }
 
+impl RawBody {
+    /// A body whose bytes are unknown, and so are not those of any record.
+    pub fn unreadable(problem: Problem) -> Self {
+        Self::Refused { hash: Vec::new().into(), problem }
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        match self {
+            Self::Whole(bytes) => bytes.len(),
+            Self::Refused { .. } => 0,
+        }
+    }
+}
+
 pub type Pairs = Vec<(String, String)>;
 
 impl RawRequest {
     /// The hash by which a byte-identical retry is recognized. Records store it, so its inputs must never change.
     pub fn hash(&self, major: u64) -> Digest {
+        self.hash_with(&major.to_be_bytes())
+    }
+
+    /// The same under an `api.toml`, where what a version stands for may change with the releases.
+    pub fn hash_in_version(&self, version: Option<&str>) -> Digest {
+        self.hash_with(serde_json::json!(["version", version, self.content_encoding]).to_string().as_bytes())
+    }
+
+    fn hash_with(&self, version: &[u8]) -> Digest {
         let body = match &self.body {
             RawBody::Whole(bytes) => Cow::Owned(Digest::of(bytes)),
             RawBody::Refused { hash, .. } => Cow::Borrowed(hash),
         };
-        let major = major.to_be_bytes();
         let fixed =
-            [&major, self.method.as_bytes(), self.target.as_bytes(), self.media_type.as_bytes(), body.as_bytes()];
+            [version, self.method.as_bytes(), self.target.as_bytes(), self.media_type.as_bytes(), body.as_bytes()];
         let headers = self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value]);
         Digest::of_parts(fixed.into_iter().chain(headers))
-    }
-
-    pub fn size_bytes(&self) -> usize {
-        match &self.body {
-            RawBody::Whole(bytes) => bytes.len(),
-            RawBody::Refused { .. } => 0,
-        }
     }
 
     /// The decoded headers, path parameters and query parameters.
@@ -62,6 +81,11 @@ impl RawRequest {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             (String::from_utf8_lossy(&form(name)).into_owned(), form(value))
         });
+        let is_for_host = |name: &str| {
+            let field = Pointer::default().key("query").key(name);
+            self.unfingerprinted_fields.iter().chain(&definition.key_field).any(|it| *it == field)
+        };
+        let query = query.filter(|(name, _)| definition.query.contains(name) || !is_for_host(name));
         let path = definition.route.captures(path).map(|(name, value)| (name.to_owned(), percent(value)));
         Ok([
             unique_texts("headers", self.headers.iter().cloned(), |_| true)?,

@@ -23,6 +23,13 @@ pub enum PluginError {
     Unloaded(String),
 }
 
+impl PluginError {
+    /// Whether the same call may well succeed on another thread, or a moment later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Call(_, CallError::Busy | CallError::InlineFuelExhausted))
+    }
+}
+
 /// Why a release does not accept a request.
 #[derive(Debug, Clone)]
 pub enum ReadRefusal {
@@ -195,7 +202,7 @@ impl Release {
             volatile.insert(name, parse(&text)?);
         }
         let legacy = canonical.legacy.map(|legacy| LegacyInput { bytes: legacy.bytes, covers: legacy.covers });
-        Ok(CanonicalRequest { text: canonical.document, document, volatile, legacy })
+        Ok(CanonicalRequest { text: canonical.document, document, volatile, legacy, intent: None })
     }
 
     /// The document with its volatile values back in place.

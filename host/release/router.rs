@@ -23,9 +23,7 @@ impl<T: Clone> Router<T> {
             methods.sort_unstable();
             methods.dedup();
             match methods.join(", ") {
-                none if none.is_empty() => {
-                    Problem::new(Code::RouteUnknown, "No operation has this path. Check the URL.")
-                }
+                none if none.is_empty() => Problem::route_unknown(),
                 allowed => Problem {
                     allow: Some(allowed.as_str().into()),
                     ..Problem::new(Code::MethodUnknown, format!("Use {allowed}."))

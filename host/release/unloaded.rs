@@ -7,7 +7,7 @@ use semver::Version;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Definition, RevisionSettings};
+use super::Definition;
 use crate::protocol::Route;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -46,19 +46,19 @@ pub fn definition(
         None => (format!("POST /{:032x}", rand::random::<u128>()), LoadError::UnreadableRoute(cause.to_string())),
     };
     let parent = read::<Version>(&stored["adapter"]["from"]).or_else(|| previous.cloned());
+    let relation = match stored["adapter"]["relation"]["incompatible"].as_str() {
+        Some(reason) => json!({ "incompatible": reason }),
+        None => json!({ "mapped": { "plugin": "unknown@0.0.0" } }),
+    };
     let definition = serde_json::from_value(json!({
         "operation": operation,
         "version": version,
         "route": route,
         "headers": read::<Vec<String>>(&stored["headers"]).unwrap_or_default(),
         "key_header": stored["key_header"].as_str(),
+        "key_field": read::<canonhost_mapping::Pointer>(&stored["key_field"]),
         "canonicalizer": "unknown@0.0.0",
-        "adapter": parent.map(|from| json!({ "from": from, "relation": { "mapped": { "plugin": "unknown@0.0.0" } } })),
+        "adapter": parent.map(|from| json!({ "from": from, "relation": relation })),
     }))?;
     Ok((definition, error))
-}
-
-/// Sends new keys toward the release, since nobody here knows that they should stay away from it.
-pub fn settings() -> RevisionSettings {
-    RevisionSettings { effect: None, retention: RevisionSettings::default_retention(), new_keys: None }
 }

@@ -32,7 +32,7 @@ pub enum CallError {
 }
 
 /// Counts what a series of calls used.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Meter {
     inline: bool,
     pub fuel: u64,

@@ -1,6 +1,10 @@
 //! The released plugins that every host carries. They are uploaded and run like anyone else's.
 
-pub const COMPONENTS: [&[u8]; 4] = [
+/// The canonicalizer of new requests that no release reads.
+pub const PLAIN: &[u8] = include_bytes!("../../plugins/released/plain-1.0.0.wasm");
+
+pub const COMPONENTS: [&[u8]; 5] = [
+    PLAIN,
     include_bytes!("../../plugins/released/json-1.0.0.wasm"),
     include_bytes!("../../plugins/released/form-1.0.0.wasm"),
     include_bytes!("../../plugins/released/raw-body-1.0.0.wasm"),

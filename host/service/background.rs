@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::catalog::Catalog;
 use super::dispatcher::Dispatcher;
+use super::gateway::{Forwarder, Observations};
 use super::metrics::{Metrics, SAMPLE_INTERVAL};
 use super::pipeline::TicketSigner;
 use super::tasks::Tasks;
-use crate::protocol::Problem;
 use crate::protocol::known_key::ReconciliationReason;
+use crate::protocol::{PLAIN, Pin, Problem};
 use crate::store::{FORMAT, HostStatus, Store};
 
 const CATALOG_POLL: Duration = Duration::from_millis(200);
@@ -27,6 +28,8 @@ pub struct Background {
     pub store: Arc<Store>,
     pub catalog: Arc<Catalog>,
     pub tickets: Arc<TicketSigner>,
+    pub forwarder: Arc<Forwarder>,
+    pub observations: Arc<Observations>,
     /// Whether the last heartbeat reached the database.
     pub has_database: AtomicBool,
 }
@@ -67,6 +70,9 @@ impl Background {
             this.catalog.retry_unloaded().await
         });
         repeat(tasks, ("reach the database", HEARTBEAT), self, async |this| this.report_alive().await);
+        repeat(tasks, ("write observations", HEARTBEAT), self, async |this| {
+            Ok(this.observations.write(&this.store).await?)
+        });
         repeat(tasks, ("sweep", sweep_interval), self, async |this| this.sweep().await);
         repeat(tasks, ("clean up", sweep_interval), self, async |this| this.clean_up().await);
         repeat(tasks, ("resume calls", CALL_POLL), dispatcher, async |dispatcher| dispatcher.resume_due_calls().await);
@@ -97,12 +103,22 @@ impl Background {
 
     /// Deletes expired records.
     async fn sweep(&self) -> Result<(), Problem> {
-        for served in self.catalog.cached().operations.values() {
-            let versions = served.operation.lineage.0.iter().map(|node| node.version.to_string());
+        let catalog = self.catalog.cached();
+        for key_space in catalog.key_space_names() {
             // Records of unknown provenance are filed under no release.
-            for release in versions.chain([String::new()]).collect::<Vec<_>>() {
+            let mut releases = vec![String::new()];
+            if catalog.gateway().is_some() {
+                self.forwarder.give_up_abandoned(&key_space).await?;
+                releases.push(PLAIN.into());
+            }
+            for operation in catalog.operations.values().map(|served| &served.operation) {
+                let (name, shared) = catalog.key_space().filing_of(&operation.name);
+                let nodes = operation.lineage.0.iter().filter(|_| name == &*key_space);
+                releases.extend(nodes.map(|node| Pin::filed_under(shared, &node.version)));
+            }
+            for release in releases {
                 let mut started = Instant::now();
-                while self.store.sweep(&served.operation.name, &release).await? {
+                while self.store.sweep(&key_space, &release).await? {
                     // Leaves the database to requests for most of the time.
                     tokio::time::sleep(started.elapsed() * 3).await;
                     started = Instant::now();

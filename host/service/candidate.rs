@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::protocol::{Digest, Problem, State};
+use crate::release::api::ApiSettings;
 use crate::release::check::{self, Admitted, Change, Context};
 use crate::release::{Definition, Draft, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId};
@@ -56,6 +57,31 @@ impl Candidate {
         let latest = operation.releases.iter().filter_map(|listed| listed.first_activated).max().unwrap_or(0);
         let listed = Listed { state: State::Active, first_activated: Some(latest + 1), ..listed.clone() };
         *operation = Arc::new(operation.with(listed));
+    }
+
+    /// Checks that the releases which take new keys, or will, fit `api.toml`.
+    pub fn check_against(&self, api: Option<&ApiSettings>) -> Result<(), Problem> {
+        let service = api.and_then(|api| api.service.as_ref());
+        let trusts_service = service.is_some_and(|it| it.observe)
+            || api.and_then(|api| api.caller.as_ref()).is_some_and(|it| it.api_key);
+        let releases = self.operations.values().flat_map(|operation| &operation.releases);
+        for listed in releases.filter(|listed| matches!(listed.state, State::Published | State::Active)) {
+            let definition = &listed.release.definition;
+            let is_unprotected =
+                service.is_some_and(|it| it.unprotected.iter().any(|route| route.overlaps(&definition.route)));
+            let reason = match (listed.settings.is_for_service(), listed.may_run_on_host()) {
+                (true, _) if service.is_none() => "[effect] `service` needs an api.toml with [service]",
+                (_, true) if trusts_service => {
+                    "the host runs its effect, so api.toml may have neither `api_key`, which only the service can check, nor `observe`"
+                }
+                (_, true) if is_unprotected => {
+                    "the host runs its effect, so api.toml may not list its route as `unprotected`"
+                }
+                _ => continue,
+            };
+            return Err(refusal(definition, reason.to_owned()));
+        }
+        Ok(())
     }
 
     /// Checks what depends on several releases, once all of them have been added.

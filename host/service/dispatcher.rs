@@ -1,37 +1,24 @@
 //! Sees calls to providers through. The record commits first, and no try is made unless it is known to be safe.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
+use super::calls::{Calls, insistently};
 use super::interruption::{Executed, Interruption, RetryReason};
-use super::tasks::Tasks;
-use crate::delivery::provider::{BodyError, Call, Reply};
+use crate::delivery::http::{Answer, BodyEnd, Reply, SendError};
+use crate::delivery::provider::Call;
 use crate::protocol::call_ending::Proof;
-use crate::protocol::{Outcome, Problem, RecordKey};
-use crate::queue::{FairSemaphore, Permit};
-use crate::store::{Attempt, AttemptResult, CallTry, NewRecord, Settlement, Store, StoreError, StoredCall, Work};
-
-/// Added to a call's own timeout, for the commits before and after it.
-const LEASE_MARGIN: Duration = Duration::from_secs(5);
-
-/// A call's end is worth waiting for the database, since the call cannot always be repeated.
-const WRITE_TRIES: u32 = 30;
-const PAUSE_BETWEEN_WRITES: Duration = Duration::from_secs(1);
-
-/// An answer that comes after the timeout spares an operator the work of finding it out.
-const LISTEN_AFTER_TIMEOUT: Duration = Duration::from_secs(300);
-const MAX_LATE_CALLS: usize = 1024;
+use crate::protocol::{Code, Outcome, Problem, RecordKey, Scope};
+use crate::queue::Permit;
+use crate::store::{Attempt, AttemptResult, CallTry, NewRecord, Settlement, Store, StoredCall, Work};
 
 const MAX_BACKGROUND_CALLS: usize = 128;
 
 pub struct Dispatcher {
     store: Arc<Store>,
-    tasks: Tasks,
-    calls: FairSemaphore,
-    late_calls: Arc<Semaphore>,
+    calls: Arc<Calls>,
     background_calls: Arc<Semaphore>,
 }
 
@@ -46,26 +33,33 @@ struct Try {
     _permit: Permit,
 }
 
-type Sending = Pin<Box<dyn Future<Output = Reply> + Send>>;
-
 impl Dispatcher {
-    pub fn new(store: Arc<Store>, tasks: Tasks, max_calls: usize) -> Self {
-        Self {
-            store,
-            tasks,
-            // Some calls are always left for the other scopes.
-            calls: FairSemaphore::new(max_calls, max_calls - max_calls.div_ceil(4)),
-            late_calls: Arc::new(Semaphore::new(MAX_LATE_CALLS)),
-            background_calls: Arc::new(Semaphore::new(MAX_BACKGROUND_CALLS)),
-        }
+    pub fn new(calls: Arc<Calls>) -> Self {
+        Self { store: calls.store.clone(), calls, background_calls: Arc::new(Semaphore::new(MAX_BACKGROUND_CALLS)) }
     }
 
-    fn timeout(&self) -> Duration {
-        self.store.settings.effect_timeout
+    /// Makes the one try of a request without a key. Nothing is stored, so nothing is ever repeated.
+    pub async fn call_once(self: &Arc<Self>, scope: &Scope, call: Call) -> Result<Executed, Problem> {
+        let (this, permit) = (self.clone(), self.calls.permit(scope).await?);
+        let calling = self.calls.tasks.spawn(async move {
+            let (_permit, call) = (permit, Arc::new(call));
+            let in_doubt = |cause| {
+                Problem::new(Code::Unavailable, "This mutation may or may not have been carried out.").because(cause)
+            };
+            let answer =
+                this.calls.reply(this.send(&call), |_| None).await.map_err(|error| in_doubt(error.to_string()))?;
+            match (call.judge(&answer, false), answer.outcome().map_err(in_doubt)) {
+                (Proof::Settled, outcome) => outcome.map(Executed::Settled),
+                (Proof::NotExecuted, outcome) if answer.status != 401 => outcome.map(Executed::TurnedAway),
+                _ => Err(in_doubt(format!("the provider answered {}", answer.status))),
+            }
+        });
+        calling.await.map_err(Problem::unavailable)?
     }
 
-    fn lease(&self) -> Duration {
-        self.timeout() + LEASE_MARGIN
+    fn send(&self, call: &Arc<Call>) -> futures_util::future::BoxFuture<'static, Reply> {
+        let (call, max_bytes) = (call.clone(), self.store.settings.max_outcome_bytes);
+        Box::pin(async move { call.send(max_bytes).await })
     }
 
     /// Records a new key as pending, and makes its first try.
@@ -76,11 +70,11 @@ impl Dispatcher {
         record: NewRecord,
         call: Call,
     ) -> Result<Executed, Interruption> {
-        let (this, permit) = (self.clone(), self.calls.acquire(&key.scope).await.map_err(Problem::unavailable)?);
+        let (this, permit) = (self.clone(), self.calls.permit(&key.scope).await?);
         // The client's connection may be reset at any moment, and that must not cancel the call.
-        let calling = self.tasks.spawn(async move {
+        let calling = self.calls.tasks.spawn(async move {
             let started = Instant::now();
-            let work = Work::Call { record, call: serde_json::json!(call).to_string(), lease: this.lease() };
+            let work = Work::Call { record, call: serde_json::json!(call).to_string(), lease: this.calls.lease() };
             let id = match this.store.attempt(Attempt { key: key.clone(), generation, work }).await? {
                 AttemptResult::Pending { created_at_ms } => CallTry { key, created_at_ms, number: 1 },
                 other => return Err(Interruption::of(other)),
@@ -93,7 +87,7 @@ impl Dispatcher {
     /// Takes the call of the pending record that was created at this time further, if nobody else is.
     pub async fn resume(self: &Arc<Self>, key: RecordKey, created_at_ms: i64) -> Result<Executed, Interruption> {
         let this = self.clone();
-        let calling = self.tasks.spawn(async move {
+        let calling = self.calls.tasks.spawn(async move {
             let started = Instant::now();
             let stored = this.store.call(&key).await?.filter(|stored| stored.created_at_ms == created_at_ms);
             this.repeat(key, stored.ok_or(RetryReason::KeyIsLocked)?, started).await
@@ -105,7 +99,7 @@ impl Dispatcher {
     pub async fn resume_due_calls(self: &Arc<Self>) -> Result<(), Problem> {
         for key in self.store.due_calls(self.background_calls.available_permits() as i64).await? {
             let (this, Ok(permit)) = (self.clone(), self.background_calls.clone().try_acquire_owned()) else { break };
-            self.tasks.spawn(async move {
+            self.calls.tasks.spawn(async move {
                 let (started, _permit) = (Instant::now(), permit);
                 let Ok(Some(stored)) = this.store.call(&key).await else { return };
                 if let Err(Interruption::Problem(Problem { cause: Some(cause), .. })) =
@@ -136,13 +130,13 @@ impl Dispatcher {
         };
         let call: Call = serde_json::from_str(&stored.call).map_err(Problem::unavailable)?;
         let doubtful_for = Duration::from_millis(doubtful_for_ms.max(0) as u64);
-        if !call.may_repeat(doubtful_for, self.timeout()) {
+        if !call.may_repeat(doubtful_for, self.calls.timeout()) {
             self.store.mark_ambiguous(&last, "no answer came, and the call cannot be repeated").await?;
             return Err(RetryReason::RecordChanged.into());
         }
-        let permit = self.calls.acquire(&last.key.scope).await.map_err(Problem::unavailable)?;
+        let permit = self.calls.permit(&last.key.scope).await?;
         let (started, doubtful_for) = (Instant::now(), Some(doubtful_for + read_at.elapsed()));
-        if !self.store.start_next_try(&last, self.lease()).await? {
+        if !self.store.start_next_try(&last, self.calls.lease()).await? {
             return Err(RetryReason::KeyIsLocked.into());
         }
         let id = CallTry { number: last.number + 1, ..last };
@@ -151,44 +145,41 @@ impl Dispatcher {
 
     async fn make(self: &Arc<Self>, current: Try) -> Result<Executed, Interruption> {
         let Try { call, started, doubtful_for, .. } = &current;
-        // A host that was paused must not send what another may have given up or repeated since.
-        let is_held_up = started.elapsed() > LEASE_MARGIN
-            || doubtful_for.is_some_and(|earlier| !call.may_repeat(earlier + started.elapsed(), self.timeout()));
-        if is_held_up {
-            return self.end(&current, Reply::NotSent("the host was held up before the call".into())).await;
+        let is_forgotten = |earlier| !call.may_repeat(earlier + started.elapsed(), self.calls.timeout());
+        if Calls::is_held_up(*started) || doubtful_for.is_some_and(is_forgotten) {
+            return self.end(&current, Calls::held_up()).await;
         }
-        let (call, max_bytes) = (call.clone(), self.store.settings.max_outcome_bytes);
-        let mut sending: Sending = Box::pin(async move { call.send(max_bytes).await });
-        match tokio::time::timeout(self.timeout(), &mut sending).await {
-            Ok(reply) => self.end(&current, reply).await,
-            Err(_) => {
-                self.listen_on(&current, sending);
-                let cause =
-                    format!("the provider did not answer within {}", humantime::format_duration(self.timeout()));
-                self.end(&current, Reply::Broken(cause)).await
-            }
-        }
+        let (id, late_call) = (current.id.clone(), call.clone());
+        let late = move |answer: Answer| {
+            let outcome = answer.outcome().ok().filter(|_| late_call.judge(&answer, true) == Proof::Settled)?;
+            Some(settlement(&id, &late_call, outcome))
+        };
+        self.end(&current, self.calls.reply(self.send(call), late).await).await
     }
 
     /// Acts on what a try proves.
     async fn end(&self, current: &Try, reply: Reply) -> Result<Executed, Interruption> {
         let is_in_doubt = current.doubtful_for.is_some();
         let answer = match reply {
-            Reply::Answer(answer) => answer,
-            Reply::NotSent(cause) if !is_in_doubt => return self.free(current, Err(cause)).await,
-            Reply::NotSent(cause) | Reply::Broken(cause) => {
-                return Err(self.leave_in_doubt(current, cause, None).await);
-            }
+            Ok(answer) => answer,
+            Err(SendError::NotSent(cause)) if !is_in_doubt => return self.free(current, Err(cause)).await,
+            Err(error) => return Err(self.leave_in_doubt(current, error.to_string(), None).await),
         };
         let answered = format!("the provider answered {}", answer.status);
-        match (current.call.judge(&answer, is_in_doubt), answer.outcome) {
-            (Proof::Settled, Ok(outcome)) => match self.settle(&current.id, &current.call, &outcome).await? {
-                true => Ok(Executed::Settled(outcome)),
-                false => Err(RetryReason::RecordChanged.into()),
-            },
-            (Proof::Settled, Err(BodyError::Unstorable(cause))) => Err(self.give_up(current, cause).await),
-            (Proof::Settled, Err(BodyError::Broken(cause))) => Err(self.leave_in_doubt(current, cause, None).await),
-            (Proof::InDoubt, _) => Err(self.leave_in_doubt(current, answered, answer.retry_after).await),
+        match (current.call.judge(&answer, is_in_doubt), answer.outcome()) {
+            (Proof::Settled, Ok(outcome)) => {
+                let settlement = Arc::new(settlement(&current.id, &current.call, outcome.clone()));
+                match insistently(|| self.store.settle(settlement.clone())).await? {
+                    true => Ok(Executed::Settled(outcome)),
+                    false => Err(RetryReason::RecordChanged.into()),
+                }
+            }
+            (Proof::Settled, Err(cause)) if matches!(answer.end, BodyEnd::Broken(_)) => {
+                Err(self.leave_in_doubt(current, cause, None).await)
+            }
+            // The provider would only give the same answer again.
+            (Proof::Settled, Err(cause)) => Err(self.give_up(current, cause).await),
+            (Proof::InDoubt, _) => Err(self.leave_in_doubt(current, answered, answer.retry_after()).await),
             // A 401 is about the host's own credentials, which the client can do nothing about.
             (Proof::NotExecuted, Ok(outcome)) if answer.status != 401 => self.free(current, Ok(outcome)).await,
             (Proof::NotExecuted, _) => self.free(current, Err(answered)).await,
@@ -223,38 +214,9 @@ impl Dispatcher {
             Err(error) => error.into(),
         }
     }
-
-    /// False if the record has been settled, freed or redacted meanwhile.
-    async fn settle(&self, id: &CallTry, call: &Call, outcome: &Outcome) -> Result<bool, StoreError> {
-        let (request_hash, retention_ms) = (Some(&call.request_hash), call.retention_ms);
-        let settlement =
-            Settlement { key: &id.key, created_at_ms: id.created_at_ms, request_hash, outcome, retention_ms };
-        insistently(|| self.store.settle(&settlement, None)).await
-    }
-
-    /// Settles the record if a definite answer still comes. The try is in doubt by then, so nothing frees its key.
-    fn listen_on(self: &Arc<Self>, current: &Try, sending: Sending) {
-        let Ok(permit) = self.late_calls.clone().try_acquire_owned() else { return };
-        let (this, id, call) = (self.clone(), current.id.clone(), current.call.clone());
-        self.tasks.spawn_until_stopped(async move {
-            if let Ok(Reply::Answer(answer)) = tokio::time::timeout(LISTEN_AFTER_TIMEOUT, sending).await
-                && let (Proof::Settled, Ok(outcome)) = (call.judge(&answer, true), &answer.outcome)
-                && let Err(error) = this.settle(&id, &call, outcome).await
-            {
-                tracing::warn!(%error, "a provider's late answer was not stored");
-            }
-            drop(permit);
-        });
-    }
 }
 
-/// Repeats a write while the database is away.
-async fn insistently<T, F: Future<Output = Result<T, StoreError>>>(write: impl Fn() -> F) -> Result<T, StoreError> {
-    for _ in 1..WRITE_TRIES {
-        match write().await {
-            Ok(written) => return Ok(written),
-            Err(_) => tokio::time::sleep(PAUSE_BETWEEN_WRITES).await,
-        }
-    }
-    write().await
+fn settlement(id: &CallTry, call: &Call, outcome: Outcome) -> Settlement {
+    let (request_hash, retention_ms) = (Some(call.request_hash.clone()), call.retention_ms);
+    Settlement { key: id.key.clone(), created_at_ms: id.created_at_ms, request_hash, outcome, retention_ms }
 }

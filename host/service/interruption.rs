@@ -1,11 +1,14 @@
 //! Why one pass over a request gave no reply.
 
+use crate::delivery::http::Answer;
 use crate::protocol::{Code, Outcome, Problem};
 use crate::store::AttemptResult;
 
 pub enum Interruption {
     /// The client gets this.
     Problem(Problem),
+    /// The client gets this answer of `[caller] ask`.
+    CallerRefused(Box<Answer>),
     /// The request starts over.
     Retry(RetryReason),
 }
@@ -16,6 +19,8 @@ pub enum RetryReason {
     KeyIsLocked,
     /// The database rolled the attempt back in favour of another.
     LostConflict,
+    /// A duplicate on this host had the key, and is done.
+    WaitedForKey,
     /// The record has come, gone or changed.
     RecordChanged,
 }
@@ -58,4 +63,13 @@ pub enum Executed {
     Settled(Outcome),
     /// A provider turned the request away with this answer, and the key is new again.
     TurnedAway(Outcome),
+}
+
+/// An answer of the service that its client gets as it is.
+pub enum Relayed {
+    /// It settles the record.
+    Executed(Answer),
+    /// The key is new again.
+    NotExecuted(Answer),
+    InDoubt(Answer),
 }

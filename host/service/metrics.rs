@@ -21,12 +21,14 @@ const SAMPLES_KEPT: usize = 180;
 /// Every value is a name that the host has checked, so none needs escaping.
 type Labels<const N: usize> = [(&'static str, Arc<str>); N];
 
-/// What became known about a request on its way, for logs and self.
+/// What became known about a request on its way, for logs and metrics.
 #[derive(Default)]
 pub struct Trace {
     pub operation: Option<Arc<str>>,
     pub release: Option<semver::Version>,
     pub key_is_known: bool,
+    /// Why a known key got its verdict.
+    pub reason: &'static str,
 }
 
 pub struct Metrics {

@@ -1,17 +1,20 @@
 //! A running host, put together from its parts: the request [`Pipeline`], the catalog, the dispatcher of calls to
-//! providers, [`Administration`], and the work in the background.
+//! providers, the gateway, [`Administration`], and the work in the background.
 
 pub mod admin;
 mod background;
+mod calls;
 mod candidate;
 mod catalog;
 mod dispatcher;
+mod gateway;
 mod head;
 mod interruption;
 mod issuers;
 mod metrics;
 pub mod offline;
 mod pipeline;
+mod request;
 mod settings;
 mod tasks;
 
@@ -22,22 +25,29 @@ use anyhow::Context;
 
 use self::admin::Administration;
 use self::background::Background;
+use self::calls::Calls;
 use self::catalog::Catalog;
 use self::dispatcher::Dispatcher;
+use self::gateway::{Forwarder, Observations};
+pub use self::gateway::{Upstream, end_to_end};
 pub use self::head::Head;
+pub use self::interruption::Relayed;
 use self::issuers::Issuers;
 pub use self::metrics::{Metrics, Trace};
 use self::pipeline::{Authenticator, Decider, Executor, PluginThreads, TicketSigner};
-pub use self::pipeline::{Pipeline, Reply};
+pub use self::pipeline::{Pipeline, Reply, Triage};
 pub use self::settings::{Settings, StoreSettings};
 use self::tasks::Tasks;
+pub use crate::delivery::http::{Answer, Body as OutgoingBody, BodyEnd, SendError, whole_body};
 use crate::delivery::outbox::Outbox;
-use crate::protocol::{Keyring, Problem};
+use crate::protocol::Problem;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 
 /// Plugin calls that operators' commands may make at once, beside those of requests.
 const ADMIN_CALLS: usize = 8;
+
+const MAX_OBSERVED_REQUESTS: usize = 4096;
 
 pub struct Service {
     pub settings: Arc<Settings>,
@@ -46,14 +56,13 @@ pub struct Service {
     pub admin: Arc<Administration>,
     background: Arc<Background>,
     tasks: Tasks,
+    is_draining: AtomicBool,
 }
 
 impl Service {
     /// Connects, migrates, uploads the stock plugins, loads the catalog and starts the background work.
     pub async fn start(database_url: &str, settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let hash_keys = std::env::var("CANONHOST_HASH_KEYS").unwrap_or_default();
-        let keyring: Arc<Keyring> =
-            Arc::new(hash_keys.parse().map_err(anyhow::Error::msg).context("CANONHOST_HASH_KEYS")?);
+        let keyring = settings.hash_keys.clone();
         let issuers = Issuers::read(settings.issuers.as_deref())?;
         let store = Arc::new(Store::open(database_url, &settings.store).await.context("the database cannot be used")?);
         let plugin_threads = settings.workers + 1;
@@ -61,21 +70,26 @@ impl Service {
 
         let (settings, metrics, tasks) = (Arc::new(settings), Arc::new(Metrics::new()), Tasks::new());
         let host_id = format!("host_{}", hex::encode(rand::random::<[u8; 6]>()));
-        let catalog = Arc::new(Catalog::new(store.clone(), sandbox.clone()));
-        let dispatcher = Arc::new(Dispatcher::new(store.clone(), tasks.clone(), settings.max_calls));
+        let catalog = Arc::new(Catalog::new(store.clone(), sandbox.clone(), settings.upstream.clone()));
+        let calls = Arc::new(Calls::new(store.clone(), tasks.clone(), settings.max_calls));
+        let dispatcher = Arc::new(Dispatcher::new(calls.clone()));
+        let forwarder = Arc::new(Forwarder { calls, keyring: keyring.clone() });
+        let observations = Arc::new(Observations::default());
         let tickets = Arc::new(TicketSigner::new(settings.ticket_lifetime, settings.store.max_outcome_bytes));
-        let plugins = PluginThreads::new(plugin_threads, settings.max_depth, metrics.clone());
+        let plugins = PluginThreads::new(plugin_threads, metrics.clone());
         let pipeline = Pipeline {
             catalog: catalog.clone(),
             authenticator: Authenticator { store: store.clone(), issuers },
-            decider: Decider::new(store.clone(), keyring.clone(), plugins),
+            decider: Decider::new(store.clone(), keyring.clone(), plugins, settings.max_depth),
             executor: Executor {
                 store: store.clone(),
-                keyring: keyring.clone(),
+                forwarder: forwarder.clone(),
                 dispatcher: dispatcher.clone(),
                 tickets: tickets.clone(),
             },
             duplicate_wait: settings.duplicate_wait,
+            observations: observations.clone(),
+            observing: tokio::sync::Semaphore::new(MAX_OBSERVED_REQUESTS),
         };
         let background = Arc::new(Background {
             host_id: host_id.clone(),
@@ -83,6 +97,8 @@ impl Service {
             store: store.clone(),
             catalog: catalog.clone(),
             tickets,
+            forwarder,
+            observations,
             has_database: AtomicBool::new(false),
         });
         let admin = Arc::new(Administration {
@@ -98,16 +114,33 @@ impl Service {
         });
 
         admin.upload_stock_plugins().await.map_err(Problem::for_operator)?;
+        let is_gateway = admin.catalog.cached().gateway().is_some();
+        anyhow::ensure!(!is_gateway || admin.keyring.current_id().is_some(), pipeline::NO_HASH_KEYS);
         background.report_alive().await.map_err(Problem::for_operator)?;
         background.start(&tasks, settings.sweep_interval, &dispatcher, &metrics);
         let outbox = Outbox { store, max_tries: settings.webhook_tries.into(), tasks: tasks.tracker.clone() };
         tasks.spawn(outbox.run(tasks.stop.clone()));
-        Ok(Arc::new(Self { settings, metrics, pipeline, admin, background, tasks }))
+        Ok(Arc::new(Self {
+            settings,
+            metrics,
+            pipeline,
+            admin,
+            background,
+            tasks,
+            is_draining: AtomicBool::new(false),
+        }))
     }
 
-    /// Whether the database answered a moment ago, and the host is not stopping.
+    /// Whether the host should be sent requests. A gateway passes most of them on without the database.
     pub fn is_ready(&self) -> bool {
-        self.background.has_database.load(Ordering::Relaxed) && !self.tasks.stop.is_cancelled()
+        let catalog = self.background.catalog.peek();
+        let can_answer = self.background.has_database.load(Ordering::Relaxed) || catalog.gateway().is_some();
+        can_answer && catalog.api_error.is_none() && !self.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// Tells load balancers to send no more requests. Those that still come are served as usual.
+    pub fn begin_draining(&self) {
+        self.is_draining.store(true, Ordering::Relaxed);
     }
 
     /// Stops taking on background work. Requests are still served.
@@ -120,6 +153,7 @@ impl Service {
         self.begin_shutdown();
         self.tasks.tracker.close();
         self.tasks.tracker.wait().await;
+        _ = self.background.observations.write(&self.background.store).await;
         self.background.store.drain().await;
         // Otherwise activations would wait a moment for this host.
         _ = self.background.store.forget_host(&self.background.host_id).await;

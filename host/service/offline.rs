@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::candidate::{Candidate, refusal};
-use super::catalog::prepare_effect;
+use super::catalog::{ServedApi, ServedOperation, Snapshot, prepare_effect};
 use super::head::Head;
+use super::request::{FirstAttempt, RoutedRequest};
 use super::settings::Settings;
 use crate::protocol::{Code, Problem, new_key};
 use crate::release::check::{self, Admitted};
 use crate::release::project::Project;
-use crate::release::{Effect, Listed, Operation, RawBody, Reading, Router};
+use crate::release::{Effect, Listed, RawBody};
 use crate::sandbox::{Meter, Sandbox, stock};
 use crate::sql::Dialect;
 use crate::store::{EffectError, ScratchDatabase};
@@ -17,7 +18,7 @@ use crate::store::{EffectError, ScratchDatabase};
 /// A project whose releases have passed, with each of them active.
 pub struct CheckedProject {
     pub releases: Vec<Admitted>,
-    router: Router<Arc<Operation>>,
+    catalog: Snapshot,
     settings: Settings,
 }
 
@@ -60,30 +61,30 @@ impl CheckedProject {
             releases.push(admitted);
         }
         candidate.check_together(&releases)?;
+        candidate.check_against(project.api.as_ref())?;
         releases
             .iter()
             .map(|it| &it.listed.release.definition)
             .filter(|it| !it.verify_only)
             .for_each(|it| candidate.activate(&it.operation, &it.version));
-        Ok(Self {
-            releases,
-            router: Router::new(candidate.operations.values().map(|operation| (&**operation, operation.clone()))),
-            settings,
-        })
+        let plain = sandbox.admit(stock::PLAIN)?;
+        let operations = candidate.operations.into_iter().map(|(name, operation)| {
+            (name, Arc::new(ServedOperation { operation, effects: Vec::new(), slow_until: Default::default() }))
+        });
+        let mut catalog = Snapshot::new(0, operations.collect(), Vec::new());
+        catalog.api = project.api.clone().map(|api| Arc::new(ServedApi::new(api, None, plain)));
+        Ok(Self { releases, catalog, settings })
     }
 
-    /// Whether a request would be taken if its key were new. It needs no token and no key.
+    /// Whether a release would read a request if its key were new. It needs no token and no key.
     pub fn rehearse(&self, head: &Head<'_>, body: bytes::Bytes) -> Result<(), Problem> {
-        let operation = self.router.find(head.method, head.path())?;
-        let client = operation.lineage.resolve_major(head.method, head.path(), head.major()?)?;
+        let routed = RoutedRequest::new(&self.catalog, head)?;
         if body.len() > self.settings.max_body_bytes {
             return Err(Problem::new(Code::TooLarge, "the request is over the host's limit for bodies"));
         }
-        let raw = head.raw_request(&operation.releases[client].release.definition, RawBody::Whole(body))?;
-        let mut reading =
-            Reading { operation, request: &raw, max_depth: self.settings.max_depth, meter: Meter::default() };
-        new_key::plan(&operation.lineage, operation.lineage[client].version.major, &mut reading)?
-            .into_result()
-            .map(drop)
+        let attempt = FirstAttempt::new(&routed, &RawBody::Whole(body), self.settings.max_depth)?;
+        // A gateway forwards a request on a route without a release, and there is nothing to rehearse.
+        let Some((mut reading, major)) = attempt.reading(Meter::default()) else { return Ok(()) };
+        new_key::plan(&reading.operation.lineage, major, &mut reading)?.into_result().map(drop)
     }
 }

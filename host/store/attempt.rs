@@ -9,22 +9,38 @@ use semver::Version;
 use super::effect::PreparedEffect;
 use super::error::{Result, StoreError};
 use super::query::{Columns, FromRow, from_json};
-use crate::protocol::{Digest, Outcome, Pin, Progress, Record, RecordKey};
+use crate::protocol::{Digest, Outcome, PLAIN, Pin, Progress, Record, RecordKey, RequestDetails};
 
 /// All of a record but its key and its outcome. Only an imported one may lack a pin or a hash.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct NewRecord {
     pub pin: Option<Pin>,
+    /// In place of a pin, if no release read the request.
+    pub plain_canonicalizer: Option<Digest>,
+    pub details: Option<RequestDetails>,
     pub digest: Option<Digest>,
     pub request_hash: Option<Digest>,
     pub hash_key: Option<String>,
-    pub retention_ms: i64,
+    /// Absent for a request without a key, whose record is not stored.
+    pub retention_ms: Option<i64>,
 }
 
 impl NewRecord {
     /// Empty where the provenance is unknown.
     pub(super) fn release(&self) -> String {
-        self.pin.as_ref().map(|pin| pin.release.to_string()).unwrap_or_default()
+        match (&self.pin, &self.plain_canonicalizer) {
+            (Some(pin), _) => Pin::filed_under(pin.operation.as_deref(), &pin.release),
+            (None, Some(_)) => PLAIN.into(),
+            (None, None) => String::new(),
+        }
+    }
+
+    pub(super) fn canonicalizer(&self) -> Option<&Digest> {
+        self.pin.as_ref().map(|pin| &pin.canonicalizer).or(self.plain_canonicalizer.as_ref())
+    }
+
+    pub(super) fn details_json(&self) -> Option<String> {
+        self.details.as_ref().and_then(|details| serde_json::to_string(details).ok())
     }
 }
 
@@ -56,6 +72,10 @@ pub enum Work {
         call: String,
         lease: Duration,
     },
+    /// A pending record that expires, for a request that this host is about to forward.
+    Forward {
+        record: NewRecord,
+    },
     /// Comes before a refusal, and stores no record. It finds out whether an attempt with this key is recorded or in
     /// flight. If none is, it can end the tickets that are out for the key, and remember that for as long as given.
     Probe {
@@ -83,7 +103,7 @@ impl Attempt {
 pub enum AttemptResult {
     /// The record and this outcome are committed and durable.
     Settled(Outcome),
-    /// The pending record and its call are committed and durable.
+    /// The pending record, and any call, are committed and durable.
     Pending { created_at_ms: i64 },
     /// A probe found the key unused.
     KeyIsNew,
@@ -97,6 +117,16 @@ pub enum AttemptResult {
     LostConflict,
     /// The effect rolled back, and nothing was stored.
     Failed(String),
+}
+
+/// The outcome for a pending or ambiguous record. A key that was freed can be used again, so the record is named by
+/// when it was created as well.
+pub struct Settlement {
+    pub key: RecordKey,
+    pub created_at_ms: i64,
+    pub request_hash: Option<Digest>,
+    pub outcome: Outcome,
+    pub retention_ms: i64,
 }
 
 /// What an engine says about one member of a batch.
@@ -138,8 +168,12 @@ impl FromRow for LookupResult {
 
 fn read_record(state: &str, row: &mut impl Columns) -> Result<Record> {
     let release: String = row.read()?;
-    let pin = match (row.read::<Option<Version>>()?, row.read::<Option<Digest>>()?, row.read::<Option<i32>>()?) {
+    let (reader, canonicalizer) = (row.read::<Option<Version>>()?, row.read::<Option<Digest>>()?);
+    let plain_canonicalizer = canonicalizer.clone().filter(|_| release == PLAIN);
+    let (operation, release) = release.split_once(' ').map_or((None, &*release), |(name, it)| (Some(name.into()), it));
+    let pin = match (reader, canonicalizer, row.read::<Option<i32>>()?) {
         (Some(reader), Some(canonicalizer), Some(response_version)) => Some(Pin {
+            operation,
             release: release.parse().map_err(StoreError::damaged)?,
             reader,
             canonicalizer,
@@ -149,9 +183,11 @@ fn read_record(state: &str, row: &mut impl Columns) -> Result<Record> {
     };
     Ok(Record {
         pin,
+        plain_canonicalizer,
         digest: row.read()?,
         request_hash: row.read()?,
         hash_key: row.read()?,
+        details: read_optional_json(row)?,
         overrides: read_optional_json(row)?,
         imported: row.read()?,
         created_at_ms: row.read()?,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::TaskTracker;
 
-use super::attempt::{Attempt, LookupResult, MemberResult};
+use super::attempt::{Attempt, LookupResult, MemberResult, Settlement, Work};
 use super::engine::Engine;
 use super::error::{Result, StoreError};
 use super::settings::{LOOK_UP_CONNECTIONS, Settings};
@@ -37,14 +37,16 @@ pub struct Batchers {
     alone: AttemptQueue,
     shared: SharedQueues,
     look_ups: Arc<FairQueue<LookUps>>,
+    settlements: Arc<FairQueue<Settlements>>,
     tasks: TaskTracker,
 }
 
 enum SharedQueues {
     /// SQLite has one writer, so any attempts may share a transaction.
     ForAll(AttemptQueue),
-    /// On PostgreSQL only the attempts at one effect may, and only if its author allows it.
-    ByEffect(RwLock<HashMap<Digest, AttemptQueue>>),
+    /// On PostgreSQL only the attempts at one effect may, and only if its author allows it. Requests that are
+    /// forwarded run no SQL of the user's, so they always may.
+    ByEffect { effects: RwLock<HashMap<Digest, AttemptQueue>>, forwarded: AttemptQueue },
 }
 
 struct Attempts {
@@ -56,6 +58,7 @@ struct Attempts {
 enum Sharing {
     Never,
     Always,
+    Forwarded,
     /// Sharing pauses for a while after it has gone badly.
     OneEffect {
         paused_until: Mutex<Option<Instant>>,
@@ -64,9 +67,12 @@ enum Sharing {
 
 struct LookUps(Engine);
 
+struct Settlements(Engine);
+
 impl Batchers {
     pub fn new(engine: &Engine, settings: &Settings) -> Self {
         let (total, tasks) = (usize::from(settings.connections), TaskTracker::new());
+        let settling = if engine.dialect() == Dialect::Sqlite { ONE_WRITER } else { SHARED };
         let (alone, shared) = match engine.dialect() {
             Dialect::Sqlite => {
                 (ONE_WRITER, SharedQueues::ForAll(Attempts::queue(engine, Sharing::Always, ONE_WRITER, &tasks)))
@@ -74,7 +80,10 @@ impl Batchers {
             // Some connections are always left for the other tenants.
             Dialect::Postgres => (
                 ConcurrencyLimits { soft: total / 2, per_tenant: total - total / 4, hard: total },
-                SharedQueues::ByEffect(RwLock::default()),
+                SharedQueues::ByEffect {
+                    effects: RwLock::default(),
+                    forwarded: Attempts::queue(engine, Sharing::Forwarded, SHARED, &tasks),
+                },
             ),
         };
         Self {
@@ -82,6 +91,7 @@ impl Batchers {
             alone: Attempts::queue(engine, Sharing::Never, alone, &tasks),
             shared,
             look_ups: FairQueue::new(LookUps(engine.clone()), LOOK_UPS, tasks.clone()),
+            settlements: FairQueue::new(Settlements(engine.clone()), settling, tasks.clone()),
             tasks,
         }
     }
@@ -96,7 +106,10 @@ impl Batchers {
     fn shared_queue(&self, attempt: &Attempt) -> Option<AttemptQueue> {
         let queues = match &self.shared {
             SharedQueues::ForAll(queue) => return Some(queue.clone()),
-            SharedQueues::ByEffect(queues) => queues,
+            SharedQueues::ByEffect { forwarded, .. } if matches!(attempt.work, Work::Forward { .. }) => {
+                return Some(forwarded.clone());
+            }
+            SharedQueues::ByEffect { effects, .. } => effects,
         };
         let hash = &attempt.effect().filter(|effect| effect.may_share_transaction)?.hash;
         let known = queues.read().get(hash).cloned();
@@ -109,13 +122,20 @@ impl Batchers {
     }
 
     pub fn retain_effects(&self, is_in_use: impl Fn(&Digest) -> bool) {
-        if let SharedQueues::ByEffect(queues) = &self.shared {
+        if let SharedQueues::ByEffect { effects: queues, .. } = &self.shared {
             queues.write().retain(|hash, _| is_in_use(hash));
         }
     }
 
     pub async fn look_up(&self, key: RecordKey) -> Result<LookupResult> {
         self.look_ups.submit(self.look_ups.tenant(&key.scope), key).await.map_err(StoreError::new)?
+    }
+
+    pub async fn settle(&self, settlement: Arc<Settlement>) -> Result<bool> {
+        self.settlements
+            .submit(self.settlements.tenant(&settlement.key.scope), settlement)
+            .await
+            .map_err(StoreError::new)?
     }
 
     pub async fn drain(&self) {
@@ -149,6 +169,20 @@ impl Worker for LookUps {
     }
 }
 
+impl Worker for Settlements {
+    type Task = Arc<Settlement>;
+    type Reply = Result<bool>;
+
+    fn can_join(&self, batch: &[Job<Self>], next: &Arc<Settlement>) -> bool {
+        batch.len() < MAX_SHARED_BATCH && batch.iter().all(|job| job.task.key != next.key)
+    }
+
+    async fn serve(&self, batch: Vec<Job<Self>>) {
+        let results = self.0.settle(tasks_of(&batch), Vec::new()).await;
+        reply(batch, results.map(|results| results.into_iter().map(Ok)));
+    }
+}
+
 impl Attempts {
     fn queue(engine: &Engine, sharing: Sharing, limits: ConcurrencyLimits, tasks: &TaskTracker) -> AttemptQueue {
         FairQueue::new(Self { engine: engine.clone(), sharing, tasks: tasks.clone() }, limits, tasks.clone())
@@ -170,7 +204,7 @@ impl Worker for Attempts {
             Sharing::Never => false,
             Sharing::Always => true,
             // Records are inserted at the end of the batch, so a duplicate would not see the first one's.
-            Sharing::OneEffect { .. } => {
+            Sharing::Forwarded | Sharing::OneEffect { .. } => {
                 batch.iter().all(|job| job.task.generation == next.generation && job.task.key != next.key)
             }
         }

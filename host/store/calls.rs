@@ -1,16 +1,17 @@
-//! Calls to providers, from a record's commit until it is settled or freed.
+//! Calls to providers and to the gateway's service, from a record's commit until it is settled or freed.
 //!
 //! A key that was freed can be used again, so each change names its record by when it was created as well. Every
 //! transaction locks the record before its call, so that no two of them deadlock.
 
 use std::time::Duration;
 
+use super::attempt::Settlement;
 use super::audit::Audit;
 use super::error::Result;
 use super::ledger::Store;
 use super::query::{Priority, from_columns, queries};
 use super::reconciliations;
-use crate::protocol::{Digest, Outcome, RecordKey};
+use crate::protocol::RecordKey;
 
 queries! {
     "calls";
@@ -18,9 +19,8 @@ queries! {
     fn due(limit: i64) -> RecordKey;
     fn start_next_try(key: &RecordKey, created_at_ms: i64, tries: i64, lease: Duration);
     fn postpone(key: &RecordKey, created_at_ms: i64, tries: i64, delay: Duration);
-    fn delete_call(key: &RecordKey);
+    fn abandoned(key_space: &str, lease: Duration) -> (RecordKey, i64);
     fn delete_call_at_try(key: &RecordKey, tries: i64);
-    fn settle(key: &RecordKey, created_at_ms: i64, hash: Option<&Digest>, outcome: Option<&Outcome>, retention_ms: i64);
     fn mark_ambiguous(key: &RecordKey, created_at_ms: i64);
     fn delete_record(key: &RecordKey, created_at_ms: i64, state: &str);
 }
@@ -45,15 +45,6 @@ pub struct StoredCall {
     pub doubtful_for_ms: Option<i64>,
 }
 from_columns!(StoredCall { created_at_ms, tries, call, is_leased, doubtful_for_ms });
-
-/// The outcome for a pending or ambiguous record.
-pub struct Settlement<'a> {
-    pub key: &'a RecordKey,
-    pub created_at_ms: i64,
-    pub request_hash: Option<&'a Digest>,
-    pub outcome: &'a Outcome,
-    pub retention_ms: i64,
-}
 
 impl Store {
     pub async fn call(&self, key: &RecordKey) -> Result<Option<StoredCall>> {
@@ -97,16 +88,26 @@ impl Store {
         self.write(Priority::Request, queries).await
     }
 
-    /// Stores a provider's answer, or with `audit` an operator's decision. False if the record was no longer open.
-    pub async fn settle(&self, settlement: &Settlement<'_>, audit: Option<&Audit>) -> Result<bool> {
-        let Settlement { key, created_at_ms, request_hash, outcome, retention_ms } = *settlement;
-        let mut queries = vec![
-            settle(key, created_at_ms, request_hash, Some(outcome), retention_ms).required(),
-            delete_call(key),
-            reconciliations::close(key),
-        ];
-        queries.extend(audit.map(Audit::query));
+    /// Deletes the pending record of a forwarded request that provably never ran. False if it has changed.
+    pub async fn free_forwarded_key(&self, key: &RecordKey, created_at_ms: i64) -> Result<bool> {
+        let queries = [delete_record(key, created_at_ms, "pending").required(), reconciliations::close(key)];
         self.write(Priority::Request, queries).await
+    }
+
+    /// Leaves the record of a forwarded request to an operator. False if it was no longer pending.
+    pub async fn mark_forwarded_ambiguous(&self, key: &RecordKey, created_at_ms: i64, reason: &str) -> Result<bool> {
+        let mark = mark_ambiguous(key, created_at_ms).required();
+        self.write(Priority::Request, [mark, reconciliations::close(key), reconciliations::open(key, reason)]).await
+    }
+
+    /// The forwarded requests in a key space that have been pending for longer than a lease, with when each was made.
+    pub async fn abandoned_forwards(&self, key_space: &str, lease: Duration) -> Result<Vec<(RecordKey, i64)>> {
+        self.read(abandoned(key_space, lease)).await
+    }
+
+    /// Stores an operator's decision. False if the record was no longer open.
+    pub async fn settle_by_hand(&self, settlement: Settlement, audit: &Audit) -> Result<bool> {
+        Ok(self.engine.settle(vec![settlement.into()], vec![audit.query()]).await? == [true])
     }
 
     /// Deletes an ambiguous record, so that its key can execute again. False if it has changed.

@@ -22,7 +22,15 @@ queries! {
     fn add_revision(operation: &str, version: &Version, revision: i64, settings: &str);
     fn set_revision(operation: &str, version: &Version, revision: i64);
     fn set_state(operation: &str, version: &Version, state: &str, activated_in: Option<i64>);
-    fn forget_records(operation: &str, version: &Version);
+    fn api_settings() -> String;
+    fn set_api_settings(generation: i64, settings: &str);
+    fn has_records() -> bool;
+    fn has_no_records();
+    fn stop_attempts();
+    fn forget_all_records();
+    fn forget_all_calls();
+    fn forget_all_reconciliations();
+    fn forget_records(key_space: &str, filed_under: &str);
     fn forget_revisions(operation: &str, version: &Version);
     fn forget_release(operation: &str, version: &Version);
 }
@@ -87,12 +95,13 @@ impl Bind for &StoredRelease {
 /// Changes that commit together, and only if the catalog is still the one that they were checked against.
 pub struct CatalogChange {
     generation: i64,
+    needs_empty_ledger: bool,
     queries: Vec<Query>,
 }
 
 impl CatalogChange {
     pub fn new(generation: i64) -> Self {
-        Self { generation, queries: Vec::new() }
+        Self { generation, needs_empty_ledger: false, queries: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -122,9 +131,25 @@ impl CatalogChange {
         self.queries.push(set_state(operation, version, state.name(), activated_in));
     }
 
+    /// `settings` is JSON, and `null` for no api.toml.
+    pub fn set_api_settings(&mut self, settings: &str) {
+        self.queries.push(set_api_settings(self.generation + 1, settings));
+    }
+
+    /// The change then commits only if the ledger has no record, counting attempts that are under way.
+    pub fn require_empty_ledger(&mut self) {
+        self.needs_empty_ledger = true;
+    }
+
+    /// Only a scratch ledger may do this.
+    pub fn forget_all_records(&mut self) {
+        self.queries.extend([forget_all_records(), forget_all_calls(), forget_all_reconciliations()]);
+    }
+
     /// Removes a release with its records. Only a scratch ledger may do this.
-    pub fn forget(&mut self, operation: &str, version: &Version) {
-        self.queries.extend([forget_records, forget_revisions, forget_release].map(|query| query(operation, version)));
+    pub fn forget(&mut self, operation: &str, version: &Version, key_space: &str, filed_under: &str) {
+        self.queries.push(forget_records(key_space, filed_under));
+        self.queries.extend([forget_revisions, forget_release].map(|query| query(operation, version)));
     }
 }
 
@@ -133,10 +158,24 @@ impl Store {
         only_row(self.read_for_request(generation()).await?)
     }
 
-    /// Whether the change committed. If not, the catalog has changed since it was checked.
-    pub async fn change_catalog(&self, mut change: CatalogChange) -> Result<bool> {
-        change.queries.insert(0, raise_generation(change.generation).required());
-        self.write(Priority::Background, change.queries).await
+    /// Whether the change committed. If not, the catalog or the ledger has changed since it was checked.
+    pub async fn change_catalog(&self, change: CatalogChange) -> Result<bool> {
+        let mut queries = Vec::new();
+        if change.needs_empty_ledger {
+            queries.extend([stop_attempts(), has_no_records().required()]);
+        }
+        queries.push(raise_generation(change.generation).required());
+        queries.extend(change.queries);
+        self.write(Priority::Background, queries).await
+    }
+
+    /// As JSON, if an api.toml was ever applied.
+    pub async fn api_settings(&self) -> Result<Option<String>> {
+        Ok(self.read(api_settings()).await?.pop())
+    }
+
+    pub async fn has_records(&self) -> Result<bool> {
+        only_row(self.read(has_records()).await?)
     }
 
     pub async fn plugins(&self) -> Result<Vec<PluginInfo>> {

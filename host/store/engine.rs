@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult};
+use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult, Settlement};
 use super::effect::{ErrorNames, PreparedEffect};
 use super::error::{EffectError, Result, StoreError};
 use super::postgres::Postgres;
@@ -67,6 +67,11 @@ impl Engine {
     /// Runs the attempts in one transaction, and answers once it is durable.
     pub async fn attempt(&self, batch: Vec<Arc<Attempt>>) -> Result<Vec<MemberResult>> {
         on_either!(self, engine => engine.attempt(batch).await)
+    }
+
+    /// Says for each record whether it was still open. If any was, `then` runs in the same transaction.
+    pub async fn settle(&self, batch: Vec<Arc<Settlement>>, then: Vec<Query>) -> Result<Vec<bool>> {
+        on_either!(self, engine => engine.settle(batch, then).await)
     }
 
     /// Inserts the rows whose keys are free, and gives those keys.

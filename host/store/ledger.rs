@@ -1,4 +1,4 @@
-//! The handle to the database, and the two operations that every request uses.
+//! The handle to the database, and the operations that requests use.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::attempt::{Attempt, AttemptResult, ImportRow, LookupResult, MemberResult, Work};
+use super::attempt::{Attempt, AttemptResult, ImportRow, LookupResult, MemberResult, Settlement, Work};
 use super::batching::Batchers;
 use super::effect::{ErrorNames, PreparedEffect};
 use super::engine::Engine;
@@ -28,7 +28,7 @@ pub struct Store {
     pub(super) engine: Engine,
     batchers: Batchers,
     /// Counts that were slow to make, by operation and release, each with the time until which it is used again.
-    pub(super) slow_counts: Mutex<HashMap<(String, semver::Version), (PinCount, Instant)>>,
+    pub(super) slow_counts: Mutex<HashMap<(String, String), (PinCount, Instant)>>,
     pub settings: Settings,
 }
 
@@ -76,6 +76,12 @@ impl Store {
             Box::pin(postgres.wait_until_replicated(transaction)).await?;
         }
         Ok(found)
+    }
+
+    /// Stores a call's answer. False if the record was no longer open. Settlements that wait at the same moment share a
+    /// transaction.
+    pub async fn settle(&self, settlement: Arc<Settlement>) -> Result<bool> {
+        self.batchers.settle(settlement).await
     }
 
     /// Inserts the rows whose keys are free, and gives those keys.

@@ -17,10 +17,10 @@ queries! {
     "records";
     fn any_expired(operation: &str, release: &str);
     fn sweep(operation: &str, release: &str, limit: i64);
-    fn pinned(operation: &str, release: &Version) -> PinCount;
+    fn pinned(operation: &str, release: &str) -> PinCount;
     fn list(operation: &str, state: &str, since_ms: i64, until_ms: i64, scope: &str, key: &str, limit: i64)
         -> RecordSummary;
-    fn set_pin(key: &RecordKey, release: &Version, canonicalizer: &Digest, response_version: i64);
+    fn set_pin(key: &RecordKey, release: &str, reader: &Version, canonicalizer: &Digest, response_version: i64);
     fn set_overrides(key: &RecordKey, old: Json<&[OperatorOverride]>, new: Json<&[OperatorOverride]>);
     fn redact(scope: &str, operation: &str, first_key: &str, last_key: &str);
     fn redact_calls(scope: &str, operation: &str, first_key: &str, last_key: &str);
@@ -37,7 +37,8 @@ const MAX_COUNT_AGE: Duration = Duration::from_secs(60);
 pub struct RecordSummary {
     pub record: RecordKey,
     pub state: String,
-    /// Empty where the provenance is unknown.
+    /// `plain` if no release read the request, and empty where the provenance is unknown. In a key space that operations
+    /// share, the operation comes first.
     pub release: String,
     pub status: Option<i16>,
     pub created_at_ms: i64,
@@ -67,8 +68,8 @@ impl Store {
     }
 
     /// A count that was slow to make is used again for a while, so that a page that polls costs requests nothing.
-    pub async fn count_pins(&self, operation: &str, release: &Version) -> Result<PinCount> {
-        let (name, started) = ((operation.to_owned(), release.clone()), Instant::now());
+    pub async fn count_pins(&self, operation: &str, release: &str) -> Result<PinCount> {
+        let (name, started) = ((operation.to_owned(), release.to_owned()), Instant::now());
         if let Some((count, _)) = self.slow_counts.lock().get(&name).filter(|(_, until)| started < *until) {
             return Ok(*count);
         }
@@ -87,7 +88,8 @@ impl Store {
 
     /// Gives a record of unknown provenance its pin. False if there is no such record.
     pub async fn pin(&self, key: &RecordKey, pin: &Pin, audit: &Audit) -> Result<bool> {
-        let update = set_pin(key, &pin.release, &pin.canonicalizer, pin.response_version.into());
+        let release = Pin::filed_under(pin.operation.as_deref(), &pin.release);
+        let update = set_pin(key, &release, &pin.reader, &pin.canonicalizer, pin.response_version.into());
         self.write(
             Priority::Background,
             [update.required(), reconciliations::close_unless_ambiguous(key), audit.query()],

@@ -17,20 +17,21 @@ alter table canonhost.hosts
   add column hash_keys text not null default '[]',
   add column unloaded_releases text not null default '[]';
 
--- Reserved, so that the gateway needs no format of its own: what else a record was fingerprinted with, as JSON; the id
--- of the key that encrypts its outcome; each applied api.toml; recent refusals; and the counts of an observing gateway.
-alter table canonhost.records add column pin_details text, add column encryption_key text;
+-- What else a record was fingerprinted with, as JSON. Only records that were made under an api.toml have it.
+alter table canonhost.records add column pin_details text;
 
 create trigger pin_details_never_change before update of pin_details on canonhost.records for each row
 when (old.release <> '' and new.state <> 'redacted' and old.pin_details is distinct from new.pin_details)
 execute function canonhost.refuse_change('a record''s pin');
 
+-- Each api.toml that was applied, as JSON. `null` stands for none.
 create table canonhost.api_settings (
   generation bigint primary key,
   settings text not null,
   applied_at_ms bigint not null
 );
 
+-- Reserved for recent refusals of known keys.
 create table canonhost.refusals (
   request_id text collate "C" primary key,
   at_ms bigint not null,
@@ -41,6 +42,7 @@ create table canonhost.refusals (
 );
 create index refusals_by_age on canonhost.refusals (at_ms);
 
+-- What an observing gateway would have answered.
 create table canonhost.observations (
   route text collate "C" not null,
   verdict text collate "C" not null,
@@ -57,13 +59,57 @@ where (r.scope, r.operation, r.key) = (freed.scope, freed.operation, freed.key) 
 
 -- Records
 
--- All of a record but its outcome.
+-- Under snapshot isolation an attempt could miss a change of api.toml that found the ledger empty, and store its record
+-- where no retry looks. A locking read fails instead. Once there is a record, no such change is accepted.
+create function canonhost.check_snapshot() returns boolean language plpgsql
+as $$
+begin
+  if not exists (select from canonhost.records) then
+    perform from canonhost.catalogue for key share;
+  end if;
+  return true;
+end
+$$;
+
+-- One row, with why an attempt that holds its key's lock must stop, or null. The planner folds it into its caller.
+create function canonhost.find_obstacle(generation bigint, scope text, operation text, key text) returns setof text
+language sql stable
+as $$
+  select case
+    when c.generation <> $1 then 'stale'
+    when exists (select from canonhost.records r where r.scope = $2 and r.operation = $3 and r.key = $4) then 'known'
+  end
+  from canonhost.catalogue c
+$$;
+
+-- Takes the key's lock until the transaction ends. Returns why an attempt must stop, or null.
+create function canonhost.lock_key(generation bigint, scope text, operation text, key text) returns text language plpgsql
+as $$
+begin
+  if not (pg_try_advisory_xact_lock(canonhost.lock_id(scope, operation, key))
+          and (current_setting('transaction_isolation') = 'read committed' or canonhost.check_snapshot())) then
+    return 'busy';
+  end if;
+  return (select * from canonhost.find_obstacle(generation, scope, operation, key));
+end
+$$;
+
+-- Only hosts of format 1 call this. They know nothing of api.toml, so they must run nothing once there has been one.
+create or replace function canonhost.obstacle(generation bigint, scope text, operation text, key text) returns setof text
+language sql stable
+as $$
+  select case when exists (select from canonhost.api_settings) then 'stale' else found end
+  from canonhost.find_obstacle($1, $2, $3, $4) found
+$$;
+
+-- All of a record but its outcome. A request without a key has no retention, and leaves no record.
 create type canonhost.new_record as (
   scope text, operation text, key text, release text, reader text, canonicalizer bytea, response_version bigint,
-  digest bytea, request_hash bytea, hash_key text, retention_ms bigint
+  digest bytea, request_hash bytea, hash_key text, retention_ms bigint, pin_details text
 );
 
 -- The one place that lays out a row of `records`. The planner folds it into the insert that selects from it.
+-- The state 'forwarded' is a pending one that expires.
 create function canonhost.record_row(
   r canonhost.new_record, state text, status bigint, headers text, body bytea, now_ms bigint,
   imported_created_at_ms bigint default null
@@ -71,8 +117,10 @@ create function canonhost.record_row(
 as $$
   select coalesce(imported_created_at_ms, now_ms), case when state <> 'pending' then now_ms + r.retention_ms end,
          r.response_version::integer, status::smallint, imported_created_at_ms is not null, r.scope, r.operation, r.key,
-         state, r.release, r.reader, r.canonicalizer, r.digest, r.request_hash, r.hash_key, null::text, headers, body,
-         null::text, null::text
+         case when state = 'forwarded' then 'pending' else state end, r.release, r.reader, r.canonicalizer, r.digest, r.request_hash, r.hash_key,
+         null::text, headers, body,
+         r.pin_details
+  where r.retention_ms is not null
 $$;
 
 -- Stores a record that runs no SQL: a rejection's outcome, or a pending call to a provider.
@@ -84,7 +132,7 @@ as $$
 declare
   state text := case when call is null then 'settled' else 'pending' end;
 begin
-  obstacle := canonhost.admit(generation, r.scope, r.operation, r.key);
+  obstacle := canonhost.lock_key(generation, r.scope, r.operation, r.key);
   if obstacle is null then
     created_at_ms := canonhost.clock_ms();
     perform canonhost.insist_on_durability();
@@ -96,6 +144,67 @@ begin
 end
 $$;
 
+-- Stores the pending records of requests that are about to be forwarded. Their keys must differ.
+create function canonhost.insert_forwarded(
+  records canonhost.new_record[], generation bigint, out obstacles text[], out created_at_ms bigint
+) language plpgsql set plan_cache_mode = force_generic_plan
+as $$
+declare
+  held boolean[] := array(select pg_try_advisory_xact_lock(canonhost.lock_id(scope, operation, key)) from unnest(records));
+  durable boolean := canonhost.insist_on_durability();
+begin
+  if current_setting('transaction_isolation') <> 'read committed' then
+    perform canonhost.check_snapshot();
+  end if;
+  -- A statement of its own, so that it sees what the locks' last holders committed.
+  obstacles := array(
+    select case when held[r.ordinality]
+      then (select * from canonhost.find_obstacle(generation, r.scope, r.operation, r.key)) else 'busy' end
+    from unnest(records) with ordinality r
+  );
+  created_at_ms := canonhost.clock_ms();
+  insert into canonhost.records
+  select stored.* from generate_subscripts(records, 1) n,
+    canonhost.record_row(records[n], 'forwarded', null, null, null, insert_forwarded.created_at_ms) stored
+  where obstacles[n] is null;
+end
+$$;
+
+-- An outcome for the record that has this key, time and hash.
+create type canonhost.settlement as (
+  scope text, operation text, key text, created_at_ms bigint, request_hash bytea, status bigint, headers text, body bytea,
+  retention_ms bigint
+);
+
+-- Settles those of the records that are pending or ambiguous, and gives their positions. The settings keep every
+-- plan on the primary keys, however small the tables were when it was made.
+create function canonhost.settle_records(settlements canonhost.settlement[]) returns bigint[] language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off set enable_mergejoin = off
+as $$
+declare
+  now_ms bigint := canonhost.clock_ms();
+  durable boolean := canonhost.insist_on_durability();
+  positions bigint[];
+begin
+  with settled as (
+    update canonhost.records r
+    set state = 'settled', status = s.status, headers = s.headers, body = s.body, expires_at_ms = now_ms + s.retention_ms
+    from unnest(settlements) with ordinality s
+    where r.scope = s.scope and r.operation = s.operation and r.key = s.key
+      and r.created_at_ms + 0 = s.created_at_ms and r.request_hash is not distinct from s.request_hash
+      and r.state || '' in ('pending', 'ambiguous')
+    returning s.ordinality
+  )
+  select array(select ordinality from settled) into positions;
+  -- A statement of its own, so that it sees what the rows' last writers committed.
+  with settled as (select (settlements[n]).* from unnest(positions) n), calls as (
+    delete from canonhost.calls c using settled s where c.scope = s.scope and c.operation = s.operation and c.key = s.key
+  )
+  delete from canonhost.doubts d using settled s where d.scope = s.scope and d.operation = s.operation and d.key = s.key;
+  return positions;
+end
+$$;
+
 create function canonhost.microseconds(moment timestamptz) returns bigint language sql stable
 as $$ select (date_part('epoch', moment) * 1000000)::bigint $$;
 
@@ -103,7 +212,7 @@ as $$ select (date_part('epoch', moment) * 1000000)::bigint $$;
 create function canonhost.look_up_records(scopes text[], operations text[], keys text[])
 returns table (
   generation bigint, now_us bigint, written_by bigint, state text, release text, reader text, canonicalizer bytea,
-  response_version integer, digest bytea, request_hash bytea, hash_key text, vouches text, imported boolean,
+  response_version integer, digest bytea, request_hash bytea, hash_key text, pin_details text, vouches text, imported boolean,
   created_at_ms bigint, expires_at_ms bigint, status smallint, headers text, body bytea
 )
 language plpgsql stable set plan_cache_mode = force_generic_plan
@@ -115,7 +224,7 @@ begin
   return query
   select (select c.generation from canonhost.catalogue c), started_us, case when has_standby then r.xmin::text::bigint end,
          r.state, r.release, r.reader, r.canonicalizer, r.response_version, r.digest, r.request_hash, r.hash_key,
-         r.vouches, r.imported, r.created_at_ms, r.expires_at_ms, r.status, r.headers, r.body
+         r.pin_details, r.vouches, r.imported, r.created_at_ms, r.expires_at_ms, r.status, r.headers, r.body
   from generate_subscripts(keys, 1) n
   left join lateral (
     select r.xmin, r.* from canonhost.records r
@@ -175,7 +284,7 @@ create function canonhost.probe(generation bigint, scope text, operation text, k
 returns text language plpgsql
 as $$
 declare
-  obstacle text := canonhost.admit(generation, scope, operation, key);
+  obstacle text := canonhost.lock_key(generation, scope, operation, key);
 begin
   if obstacle is null and revoke_tickets_for_ms is not null then
     perform canonhost.insist_on_durability();
@@ -231,7 +340,8 @@ declare
   r canonhost.new_record := row(
     claims ->> 'scope', claims ->> 'operation', claims ->> 'key', claims ->> 'release', claims ->> 'reader',
     decode(claims ->> 'canonicalizer', 'hex'), (claims ->> 'response_version')::bigint, decode(claims ->> 'digest', 'hex'),
-    decode(claims ->> 'request_hash', 'hex'), claims ->> 'hash_key', (claims ->> 'retention_ms')::bigint
+    decode(claims ->> 'request_hash', 'hex'), claims ->> 'hash_key', (claims ->> 'retention_ms')::bigint,
+    claims ->> 'pin_details'
   );
   now_ms bigint;
 begin
@@ -242,6 +352,7 @@ begin
   end if;
   -- Under snapshot isolation a plain read could miss a deactivation or a refusal, where these fail instead.
   if current_setting('transaction_isolation') <> 'read committed' then
+    perform canonhost.check_snapshot();
     perform from canonhost.releases where operation = r.operation and version in (r.release, r.reader) for share;
     insert into canonhost.ticket_revocations values (r.scope, r.operation, r.key, -1, 0) on conflict do nothing;
   end if;
@@ -253,6 +364,14 @@ begin
   ) < (case when r.release = r.reader then 1 else 2 end) then
     raise exception 'canonhost: this ticket''s release is no longer active' using errcode = 'CH003';
   end if;
+  -- Reading `records` keeps a change of api.toml waiting from here on. A host of format 1 gives no time of issue.
+  if exists (
+    select from canonhost.api_settings
+    where (generation > (claims ->> 'generation')::bigint or not claims ? 'issued_at_us')
+      and not exists (select from canonhost.records where scope = r.scope and operation = r.operation and key = r.key)
+  ) then
+    raise exception 'canonhost: api.toml has changed since this ticket was issued' using errcode = 'CH003';
+  end if;
   if exists (
     select from canonhost.ticket_revocations
     where scope = r.scope and operation = r.operation and key = r.key
@@ -262,7 +381,7 @@ begin
   end if;
   insert into canonhost.records select * from canonhost.record_row(r, 'pending', null, null, null, now_ms)
   on conflict do nothing;
-  if not found then
+  if not found and r.retention_ms is not null then
     return false;
   end if;
   insert into canonhost.open_claims values (split_part(ticket, '.', 2));
@@ -343,10 +462,11 @@ begin
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
   where c.relname = 'canonhost_outbox' and c.relkind = 'r'
   order by n.nspname = 'canonhost' desc, pg_table_is_visible(c.oid) desc limit 1;
-  -- Default privileges never name a column, so these are the roles that `grant_application` was called for.
+  -- The roles that `grant_application` was called for. Default privileges never name a column.
   applications := array(
     select distinct grantee::regrole from pg_attribute, aclexplode(attacl)
     where attrelid = outbox and attname = 'topic' and privilege_type = 'INSERT' and grantee <> 0
+      and grantee in (select grantee from pg_proc, aclexplode(proacl) where oid = 'canonhost.claim'::regproc)
   );
   if home is not null then
     execute format('alter table %s set schema canonhost', outbox);

@@ -10,7 +10,6 @@ alter table canonhost_hosts add column hash_keys text not null default '[]';
 alter table canonhost_hosts add column unloaded_releases text not null default '[]';
 
 alter table canonhost_records add column pin_details text;
-alter table canonhost_records add column encryption_key text;
 
 create trigger canonhost_pin_details_never_change before update of pin_details on canonhost_records
 when old.release <> '' and new.state <> 'redacted' and old.pin_details is not new.pin_details

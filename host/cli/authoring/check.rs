@@ -42,11 +42,12 @@ struct Recorded<'a> {
 impl Check {
     pub fn run(self) -> anyhow::Result<()> {
         let project = Project::read(&self.folder)?;
-        ensure!(!project.drafts.is_empty(), "{} has no releases", self.folder.display());
+        ensure!(!project.drafts.is_empty() || project.api.is_some(), "{} has no releases", self.folder.display());
         let (settings, setup) = (self.settings.into(), self.folder.join(SQLITE_SETUP));
         let tables = || Tables::new(&read_text(&setup)?, &settings).with_context(|| setup.display().to_string());
         let tables = setup.exists().then(tables).transpose()?;
         let checked = CheckedProject::new(&project, tables.as_ref(), settings)?;
+        project.api.iter().for_each(|_| say!("api.toml passes"));
         for release in &checked.releases {
             say!("{} passes{}", release.listed.release.definition, unexercised(&release.unexercised));
         }
@@ -80,6 +81,7 @@ fn rehearse(project: &CheckedProject, file: &Path) -> anyhow::Result<()> {
             method: recorded.method.as_deref().unwrap_or("POST"),
             target: &recorded.path,
             headers: headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+            ..Head::default()
         };
         total += 1;
         if let Err(problem) = project.rehearse(&head, body.into()) {

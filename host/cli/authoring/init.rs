@@ -1,10 +1,11 @@
 //! `canonhost init`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 use crate::cli::output::say;
+use crate::release::api::{self, ApiSettings};
 
 const RELEASE: &str = "releases/create-note/1.0.0";
 
@@ -23,7 +24,48 @@ const FILES: [(&str, &str, &str); 6] = [
     starter!(RELEASE, "effect.postgres.sql"),
 ];
 
-pub fn init(project: &Path) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("caller").requires("upstream"))]
+pub struct Init {
+    folder: PathBuf,
+    /// Stand in front of the service at this scheme, host and port. It needs --ask or --api-key-header
+    #[arg(long, value_name = "URL", requires = "caller", value_parser = api::origin)]
+    upstream: Option<String>,
+    /// A path on the service, such as /me, that answers a GET with who the caller is
+    #[arg(long, value_name = "PATH", group = "caller")]
+    ask: Option<String>,
+    /// Where that answer has the caller's id: a JSON pointer, or the name of a header
+    #[arg(long, value_name = "POINTER_OR_HEADER", default_value = "/id", requires = "ask")]
+    ask_scope: String,
+    /// The header with a credential that outlives every retry. For tokens that are refreshed, use --ask
+    #[arg(long, value_name = "NAME", group = "caller")]
+    api_key_header: Option<String>,
+}
+
+impl Init {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Some(url) = &self.upstream else { return write_starter(&self.folder) };
+        let quote = |text: &str| toml::Value::from(text).to_string();
+        let caller = match (&self.ask, &self.api_key_header) {
+            (Some(ask), _) => {
+                format!("credentials = [\"Authorization\"]\nask = {}\nscope = {}", quote(ask), quote(&self.ask_scope))
+            }
+            (None, header) => {
+                format!("credentials = [{}]\napi_key = true", quote(header.as_deref().unwrap_or_default()))
+            }
+        };
+        let text = format!(include_str!("starter/api.toml.in"), url = quote(url), caller = caller);
+        toml::from_str::<ApiSettings>(&text)?.normalized().check()?;
+        let path = self.folder.join(api::FILE_NAME);
+        ensure!(!path.exists(), "{} exists already, so nothing was written", path.display());
+        std::fs::create_dir_all(&self.folder).with_context(|| self.folder.display().to_string())?;
+        std::fs::write(&path, text).with_context(|| path.display().to_string())?;
+        say!("Made {}. Run the gateway with: canonhost dev {}", path.display(), self.folder.display());
+        Ok(())
+    }
+}
+
+fn write_starter(project: &Path) -> anyhow::Result<()> {
     let files = FILES.map(|(folder, name, text)| (project.join(folder).join(name), text));
     for (path, _) in &files {
         ensure!(!path.exists(), "{} exists already, so nothing was written", path.display());

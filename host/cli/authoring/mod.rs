@@ -9,4 +9,4 @@ mod local_operation;
 pub mod plugin_test;
 pub mod scaffold;
 
-pub use self::init::init;
+pub use self::init::Init;

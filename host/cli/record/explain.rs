@@ -14,7 +14,10 @@ pub struct RequestOptions {
     /// The request's Schema-Version [default: that of the record's first request]
     #[arg(long)]
     major: Option<u64>,
-    /// The request's path and query, where its route has any
+    /// The request's method, where no release describes its route [default: POST]
+    #[arg(long)]
+    method: Option<String>,
+    /// The request's path and query, where its route has parameters or no release
     #[arg(long)]
     path: Option<String>,
     /// A header, as in 'X-Warehouse: north' or 'Content-Type: …'
@@ -34,6 +37,7 @@ impl RequestOptions {
         Ok(SampleRequest {
             body,
             major: self.major,
+            method: self.method.clone(),
             path: self.path.clone(),
             media_type: None,
             headers: self.headers.clone(),
@@ -78,7 +82,7 @@ fn print(files: &[PathBuf], Explained { record, requests, differences }: Explain
         None => say!("There is no record with this key."),
     }
     for (file, request) in files.iter().zip(requests) {
-        say!("\n{}, as major {}", file.display(), request.major);
+        say!("\n{}{}", file.display(), request.major.map(|major| format!(", as major {major}")).unwrap_or_default());
         for step in request.steps {
             let title =
                 step.from.map_or(format!("read by {}", step.release), |from| format!("{from} to {}", step.release));

@@ -82,7 +82,14 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
     let release = configure(draft.definition, parent, context)?;
     let mut unexercised = Vec::new();
     match parent.filter(|_| release.entries.is_some()) {
-        Some(parent) => unexercised = check_step(parent, &release, &draft.cases, draft.settings.new_keys.is_some())?,
+        Some(parent) => {
+            unexercised = check_step(
+                parent,
+                &release,
+                &draft.cases,
+                draft.settings.new_keys.is_some() || draft.settings.is_for_service(),
+            )?
+        }
         None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
         None => unexercised.extend(trial::of_canonicalizer(&release)?),
     }
@@ -93,7 +100,7 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
 fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
     let changed = existing.release.definition.changed_keys(&draft.definition);
     if !changed.is_empty() {
-        let cure = "only [effect], `retention` and `new_keys` may change, so make this a new version";
+        let cure = "only [effect], `retention`, `key_required` and `new_keys` may change, so make this a new version";
         return Err(format!("it is already published with a different `{}`; {cure}", changed.join("`, `")).into());
     }
     if existing.settings.new_keys.is_some() && draft.settings.new_keys.is_none() {
@@ -141,7 +148,7 @@ pub fn configure(
         volatile: definition.volatile.iter().map(|(name, at)| (name.clone(), at.to_string())).collect(),
     };
     let configuration = outcome(&definition.canonicalizer, canonicalizer.configure(&setup))?;
-    rules::check_volatile(&release)?.unless_empty()?;
+    rules::check_named_fields(&release)?.unless_empty()?;
     release.canonicalizer.configuration = configuration;
 
     let relation = release.definition.adapter.as_ref().map(|adapter| &adapter.relation);

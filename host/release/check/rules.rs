@@ -1,9 +1,10 @@
 //! What a definition must satisfy by itself, in its tree, and beside other operations.
 
-use canonhost_mapping::{Entry, Segment, json};
+use canonhost_mapping::{Entry, Pointer, Segment, json};
 
 use super::{Context, Refusal};
 use crate::protocol::{Algorithm, Outcome, State};
+use crate::release::api::check_key_field;
 use crate::release::{Definition, Operation, PluginError, Release};
 
 /// These say who sent a request or how, and may differ between honest retries.
@@ -18,7 +19,7 @@ const RESERVED_HEADERS: [&str; 7] = [
 ];
 
 /// The keys that are the same in every release of a major.
-const MAJOR_KEYS: [&str; 4] = ["route", "headers", "key_header", "volatile"];
+const MAJOR_KEYS: [&str; 5] = ["route", "headers", "key_field", "key_header", "volatile"];
 
 /// Gives a definition the one form in which it is stored and compared.
 pub fn normalize(definition: &mut Definition) -> Result<(), Refusal> {
@@ -78,6 +79,12 @@ fn by_itself(definition: &Definition) -> Vec<String> {
             reasons.push(format!("{header:?} cannot be a declared header"));
         }
     }
+    if let Some(field) = &definition.key_field {
+        reasons.extend(check_key_field(field).err().map(|reason| format!("`key_field`: {reason}")));
+        if definition.key_header.is_some() {
+            reasons.push("a key is in `key_header` or in `key_field`, not in both".into());
+        }
+    }
     if definition.digest != Algorithm::Sha256 && !definition.verify_only {
         reasons.push("`digest` may be set only with `verify_only = true`".into());
     }
@@ -132,7 +139,7 @@ fn response(definition: &Definition, parent: Option<&Release>) -> Result<(), Str
     }
 }
 
-pub fn check_volatile(release: &Release) -> Result<Refusal, PluginError> {
+pub fn check_named_fields(release: &Release) -> Result<Refusal, PluginError> {
     let (schema, volatile) = (release.schema()?.graph(), &release.definition.volatile);
     let reasons = volatile.iter().filter_map(|(name, at)| {
         let reason = if at.0.len() < 2 || at.0.contains(&Segment::Each) || at.0[0] == Segment::Key("path".into()) {
@@ -146,5 +153,11 @@ pub fn check_volatile(release: &Release) -> Result<Refusal, PluginError> {
         };
         Some(format!("[volatile] `{name}`: {at} {reason}"))
     });
-    Ok(Refusal(reasons.collect()))
+    let is_missing = |field: &&Pointer| !field.is_parameter() && schema.at(field).is_none();
+    let key_field = release.definition.key_field.iter().filter(is_missing);
+    Ok(Refusal(
+        reasons
+            .chain(key_field.map(|field| format!("`key_field` names {field}, which the schema does not have")))
+            .collect(),
+    ))
 }

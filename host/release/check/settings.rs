@@ -1,17 +1,14 @@
 //! What a release's effect, retention and `new_keys` must satisfy, at publish and at each revision.
 
-use std::time::Duration;
-
 use canonhost_mapping::{Entry, media};
 
 use super::Refusal;
 use super::rules::is_reserved_header;
+use crate::protocol::call_ending::check_not_executed;
 use crate::protocol::{NewKeys, Outcome};
 use crate::release::Endpoint;
 use crate::release::{Definition, Effect, HttpEffect, Release, RevisionSettings, SqlEffect};
 use crate::sql::Dialect;
-
-const RETENTIONS: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 86_400);
 
 pub fn check(definition: &Definition, settings: &RevisionSettings, parent: Option<&Release>) -> Refusal {
     let mut reasons = match (&settings.effect, definition.verify_only) {
@@ -20,11 +17,9 @@ pub fn check(definition: &Definition, settings: &RevisionSettings, parent: Optio
         (Some(_), true) => vec!["a `verify_only` release takes no [effect]".into()],
         (Some(Effect::Sql(sql)), _) => sql_reasons(sql),
         (Some(Effect::Http(http)), _) => http_reasons(http, definition),
-        (Some(Effect::Application), _) => Vec::new(),
+        (Some(Effect::Application | Effect::Service), _) => Vec::new(),
     };
-    if !RETENTIONS.contains(&settings.retention) {
-        reasons.push("`retention` must be from 1 second to 100 years".into());
-    }
+    reasons.extend(RevisionSettings::check_retention(settings.retention).err());
     match settings.new_keys {
         None | Some(NewKeys::UpgradeOrKeep) => {}
         Some(_) if definition.is_within_major() => {
@@ -33,7 +28,8 @@ pub fn check(definition: &Definition, settings: &RevisionSettings, parent: Optio
         }
         Some(_) => {}
     }
-    let takes_older_clients = definition.adapter_plugin().is_some() && settings.new_keys != Some(NewKeys::Keep);
+    let takes_older_clients =
+        definition.adapter_plugin().is_some() && settings.new_keys != Some(NewKeys::Keep) && !settings.is_for_service();
     let is_new = |version| parent.is_some_and(|parent| parent.response_version != version);
     let response = definition.response.iter().filter(|response| takes_older_clients && is_new(response.version));
     for entry in response.flat_map(|response| &response.map) {
@@ -66,11 +62,8 @@ fn http_reasons(http: &HttpEffect, definition: &Definition) -> Vec<String> {
     if http.media_type.as_deref().is_some_and(|sent| !media::is_json(sent) && !media::is_form(sent)) {
         reasons.push("`media_type` must be a JSON type or application/x-www-form-urlencoded".into());
     }
-    if http.not_executed.iter().flatten().any(|status| !(400..500).contains(status) || *status == 408) {
-        reasons.push(
-            "`not_executed` takes statuses from 400 to 499, but not 408: no other proves that nothing ran".into(),
-        );
-    }
+    let not_executed = http.not_executed.iter().filter_map(|statuses| check_not_executed(statuses).err());
+    reasons.extend(not_executed.map(|reason| format!("`not_executed`: {reason}")));
     let mut taken = definition.headers.clone();
     let key_header = http.key_header.iter().filter(|name| !name.eq_ignore_ascii_case("idempotency-key"));
     let plain = http.scope_header.iter().chain(key_header).chain(&http.tracing_headers);

@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::api_file::{ApiChange, ApiUpdate, AppliedApi};
 use super::{Access, Administration, Command, lifecycle};
 use crate::delivery::provider;
-use crate::protocol::{Digest, Problem, State};
+use crate::protocol::{Digest, Pin, Problem, State};
 use crate::release::check::{self, Admitted, Change};
 use crate::release::{Configured, Definition, Draft, Effect, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, stock};
@@ -21,13 +22,15 @@ use crate::service::tasks::blocking;
 use crate::sql::Dialect;
 use crate::store::{Audit, CatalogChange, ConfiguredPlugin, EffectError, StoredRelease};
 
-/// Upload plugins and publish releases, all or none.
+/// Upload plugins, publish releases and apply api.toml, all or none.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Apply {
     pub plugins: Vec<Upload>,
     /// Each after the release that it comes from.
     pub releases: Vec<Draft>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub api: ApiChange,
     /// Also activate those of the releases that await their first activation.
     pub activate: bool,
     pub dry_run: bool,
@@ -47,6 +50,10 @@ pub struct Upload {
     pub component: bytes::Bytes,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 fn to_base64<S: serde::Serializer>(bytes: &bytes::Bytes, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
@@ -59,7 +66,9 @@ fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<byte
 pub struct Applied {
     pub plugins: Vec<AppliedPlugin>,
     pub releases: Vec<AppliedRelease>,
-    /// Published releases that need the operator's attention, whether or not this command names them.
+    #[serde(default)]
+    pub api: AppliedApi,
+    /// What api.toml leaves unprotected, and published releases that need the operator's attention, whether or not this command names them.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -104,17 +113,31 @@ impl Command for Apply {
             let plugins = uploads.iter().map(|(plugin, bytes)| publication.add_plugin(plugin, bytes));
             let plugins = plugins.collect::<Result<_, _>>()?;
             let releases = publication.add_releases(&self).await?;
-            let Publication { mut candidate, change, .. } = publication;
+            let Publication { mut candidate, mut change, .. } = publication;
+            let (mut api, mut warnings) = (AppliedApi::Unchanged, Vec::new());
+            // An upload of plugins alone must work even where this host cannot read api.toml.
+            if self.api != ApiChange::Keep || !self.releases.is_empty() {
+                let new = self.api.resulting(&catalog)?;
+                candidate.check_against(new.as_ref())?;
+                let update = ApiUpdate { admin, catalog: &catalog, new: new.as_ref(), is_scratch: self.is_scratch };
+                api = update.write(&mut change, actor, &mut warnings).await?;
+                warnings.extend(update.label_notes(&candidate.operations));
+            }
             // The warnings describe the catalog as it will be after the activations.
             releases.iter().filter(|it| it.activated).for_each(|it| candidate.activate(&it.operation, &it.version));
-            let warnings =
-                blocking(move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect());
-            let applied = Applied { plugins, releases, warnings: warnings.await? };
+            let about_defaults =
+                move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect::<Vec<_>>();
+            warnings.extend(blocking(about_defaults).await?);
+            let applied = Applied { plugins, releases, api, warnings };
             if self.dry_run || change.is_empty() || admin.catalog.commit(change, self.is_scratch).await? {
                 break applied;
             }
         };
         drop(exclusive);
+        if applied.api != AppliedApi::Unchanged && !self.dry_run {
+            // Requests that are passed on never learn from the database that the catalog has changed.
+            lifecycle::wait_for_hosts(admin, &admin.catalog.cached(), "api.toml").await?;
+        }
         for release in applied.releases.iter().filter(|release| release.activated && !self.dry_run) {
             lifecycle::activate(admin, &release.operation, &release.version, true, actor).await?;
         }
@@ -178,6 +201,7 @@ impl<'a> Publication<'a> {
             self.candidate = candidate;
             let release = result?;
             if release.change != Change::Unchanged {
+                self.check_label(&release.listed, apply.is_scratch)?;
                 self.check_on_this_host(&release.listed).await?;
                 self.write_revision(&release.listed);
             }
@@ -218,12 +242,35 @@ impl<'a> Publication<'a> {
         Ok(())
     }
 
+    /// A live label says that an operation without its major is unchanged in it, and clients have relied on that.
+    fn check_label(&self, listed: &Listed, is_scratch: bool) -> Result<(), Problem> {
+        let (definition, major) = (&listed.release.definition, listed.release.definition.version.major);
+        let labels = self.catalog.api_settings().map(|api| api.version.labels.as_slice()).unwrap_or_default();
+        let gains_major = self
+            .catalog
+            .served(&definition.operation)
+            .is_ok_and(|served| served.operation.lineage.of_major(major).next().is_none());
+        match labels
+            .get((major as usize).wrapping_sub(1))
+            .filter(|_| gains_major && listed.may_run_on_host() && !is_scratch)
+        {
+            Some(label) => Err(refusal(
+                definition,
+                format!(
+                    "the label {label:?} is live, so major {major} would change what its requests mean; append a new label, and \
+                 publish this as that label's major in the same `apply`"
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Whether the effect can run on this host and database, and whether the other hosts can read the release.
     async fn check_on_this_host(&self, listed: &Listed) -> Result<(), Problem> {
         let (store, definition, effect) = (&self.admin.store, &listed.release.definition, &listed.settings.effect);
         let (dialect, engine) = (store.dialect(), store.dialect().name());
         let refuse = |reason: String| refusal(definition, reason);
-        if definition.needs_format_2() || effect.as_ref().is_some_and(Effect::needs_format_2) {
+        if definition.needs_format_2() || listed.settings.needs_format_2() {
             let hosts = store.hosts_seen_within(LIVENESS).await?;
             if let Some(host) = hosts.iter().find(|host| host.format == 1) {
                 let id = &host.id;
@@ -248,7 +295,7 @@ impl<'a> Publication<'a> {
             (Some(Effect::Http(http)), _) => {
                 http.secret_headers.values().try_for_each(|name| provider::secret(name).map(drop)).map_err(refuse)
             }
-            (Some(Effect::Application) | None, _) => Ok(()),
+            (Some(Effect::Application | Effect::Service) | None, _) => Ok(()),
         }
     }
 
@@ -277,7 +324,8 @@ impl<'a> Publication<'a> {
                 let is_edited = drafts.iter().any(|draft| check::redefines(draft, stored));
                 let has_parent = |from: &Version| kept.iter().any(|parent| parent.release.definition.version == *from);
                 if is_edited || !stored.adapter.as_ref().is_none_or(|adapter| has_parent(&adapter.from)) {
-                    self.change.forget(name, &stored.version);
+                    let (key_space, shared) = self.catalog.key_space().filing_of(name);
+                    self.change.forget(name, &stored.version, key_space, &Pin::filed_under(shared, &stored.version));
                 } else {
                     kept.push(listed.clone());
                 }

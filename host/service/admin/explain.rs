@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::records::{RecordInfo, ShowRecord};
 use super::sample::SampleRequest;
 use super::{Access, Administration, Command};
-use crate::protocol::known_key::{self, NextStep};
+use crate::protocol::known_key;
 use crate::protocol::{
-    CanonicalRequest, Code, Digest, InterpretError, Interpreter, Keyring, Problem, Record, RecordKey, ReleaseId, Step,
-    new_key,
+    CanonicalRequest, Code, Digest, InterpretError, Interpreter, Problem, Progress, ReleaseId, Step, new_key,
 };
-use crate::release::{PluginError, Reading};
+use crate::release::{PluginError, RawBody, Reading};
+use crate::sandbox::Meter;
+use crate::service::request::{Fingerprint, FirstAttempt, KnownKey, RoutedRequest};
 
 /// Explain the verdict that a request would get. With two requests, also show where they differ.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -33,7 +34,8 @@ pub struct Explained {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
-    pub major: u64,
+    /// Null where no release describes the route or the version.
+    pub major: Option<u64>,
     pub steps: Vec<ExplainedStep>,
     /// Of the request in the last release that it reached, as the record would hold it.
     pub digest: Option<Digest>,
@@ -103,36 +105,81 @@ impl Interpreter for StepRecorder<'_> {
     }
 }
 
-fn explain(reading: Reading<'_>, client: ReleaseId, record: Option<&Record>, keyring: &Keyring) -> Explanation {
-    let (lineage, raw) = (&reading.operation.lineage, reading.request);
-    let major = lineage[client].version.major;
+/// The steps are worth showing even where the host would not need them.
+fn record_steps(
+    reading: Reading<'_>,
+    decide: impl FnOnce(&mut StepRecorder<'_>),
+) -> (Vec<ExplainedStep>, Option<Digest>) {
     let mut recorder = StepRecorder { reading, steps: Vec::new(), digest: None };
-    let mut decide = || -> Result<(&str, String), Problem> {
-        let Some(record) = record else {
-            let plan = new_key::plan(lineage, major, &mut recorder)?.into_result()?;
-            recorder.digest = Some(Digest::of(&plan.request.text));
-            return Ok((
-                "executed",
-                format!("The key is new, so the effect of {} would run.", lineage[plan.release].version),
-            ));
+    decide(&mut recorder);
+    (recorder.steps, recorder.digest)
+}
+
+impl Explanation {
+    fn new(
+        routed: &RoutedRequest<'_>,
+        steps: Vec<ExplainedStep>,
+        digest: Option<Digest>,
+        decided: Result<(&str, String), Problem>,
+    ) -> Self {
+        let (verdict, detail) = decided.unwrap_or_else(|problem| (problem.code.name(), problem.for_operator().detail));
+        Self { major: routed.major(), steps, digest, verdict: verdict.into(), detail }
+    }
+}
+
+impl Administration {
+    async fn explain_new_key(&self, routed: &RoutedRequest<'_>, body: &RawBody) -> Result<Explanation, Problem> {
+        let attempt = FirstAttempt::new(routed, body, self.settings.max_depth)?;
+        let work = move || {
+            let steps = attempt.reading(Meter::default()).map(|(reading, major)| {
+                let lineage = &reading.operation.lineage;
+                record_steps(reading, |recorder| _ = new_key::plan(lineage, major, recorder))
+            });
+            (steps.unwrap_or_default(), attempt.fingerprint(&mut Meter::default()), attempt)
         };
-        // The steps are worth showing even where the host would not need them.
-        let judged = known_key::judge(lineage, major, record, keyring, &mut recorder);
-        let by_hash = known_key::verdict_by_hash(record, &raw.hash(major), keyring);
-        let how = if by_hash.is_some() {
-            "The request is byte for byte the recorded one."
-        } else {
-            "The request is the recorded one."
+        let ((steps, last_digest), fingerprint, attempt) = self.run_plugins(work).await?;
+        let record = fingerprint.as_ref().ok().map(|it| attempt.record(routed, it, &self.keyring)).unwrap_or_default();
+        let decided = match (fingerprint, &record.pin) {
+            (Err(error), _) => Err(error.into()),
+            (Ok(Fingerprint::Refused(problem)), _) => Err(problem),
+            (_, Some(pin)) if !routed.is_forwarded => {
+                Ok(("executed", format!("The key is new, so the effect of {} would run.", pin.release)))
+            }
+            _ => Ok(("executed", "The key is new, so the request would be forwarded.".into())),
         };
-        match known_key::next_step(by_hash.map_or(judged, Ok)?, record.clone(), lineage, client)? {
-            NextStep::Replay(_) => Ok(("replayed", how.into())),
-            NextStep::AwaitProvider { .. } => Err(Problem::new(Code::InProgress, "The provider has yet to answer.")),
-        }
-    };
-    let (verdict, detail) = decide().unwrap_or_else(|problem| (problem.code.name(), problem.for_operator().detail));
-    let key_id = record.map_or(keyring.current_id(), |record| record.hash_key.as_deref());
-    let digest = recorder.digest.and_then(|digest| keyring.seal_as(key_id, digest));
-    Explanation { major, steps: recorder.steps, digest, verdict: verdict.into(), detail }
+        Ok(Explanation::new(routed, steps, record.digest.or(last_digest.map(|it| self.keyring.seal(it))), decided))
+    }
+
+    async fn explain_known_key(&self, routed: &RoutedRequest<'_>, known: KnownKey<'_>) -> Result<Explanation, Problem> {
+        let (by_hash, comparison) = (known.verdict_by_hash()?, known.comparison(self.settings.max_depth)?);
+        let (record, keyring) = (known.record.clone(), self.keyring.clone());
+        let work = move || {
+            let (steps, digest) = match comparison.reading(Meter::default()).filter(|_| comparison.is_by_release()) {
+                Some((reading, major)) => {
+                    let lineage = &reading.operation.lineage;
+                    let (steps, digest) = record_steps(reading, |recorder| {
+                        _ = known_key::judge(lineage, major, &record, &keyring, recorder)
+                    });
+                    (steps, digest.and_then(|digest| keyring.seal_as(record.hash_key.as_deref(), digest)))
+                }
+                None => (Vec::new(), comparison.plain_digest(&mut Meter::default()).ok().and_then(Result::ok)),
+            };
+            (steps, digest, comparison.judge(&mut Meter::default()))
+        };
+        let (steps, digest, judged) = self.run_plugins(work).await?;
+        let how = if by_hash.is_some() { "byte for byte the recorded one" } else { "the recorded one" };
+        let decide = || {
+            by_hash.map_or(judged, Ok)?.into_result()?;
+            match &known.record.progress {
+                Progress::Settled(outcome) => {
+                    known.replay(outcome).map(|_| ("replayed", format!("The request is {how}.")))
+                }
+                Progress::Pending => Err(Problem::new(Code::InProgress, "Its call has yet to be answered.")),
+                Progress::Ambiguous | Progress::Redacted => Err(Problem::ambiguous_call()),
+            }
+        };
+        Ok(Explanation::new(routed, steps, digest, decide()))
+    }
 }
 
 fn differences(one: &Explanation, other: &Explanation) -> Option<Vec<String>> {
@@ -149,23 +196,27 @@ impl Command for Explain {
     const PATH: &str = "/records/explain";
 
     async fn run(self, admin: &Administration, _: &str) -> Result<Explained, Problem> {
-        let Self { record: key, requests: samples } = self;
+        let Self { record: named, requests: samples } = self;
         if !(1..=2).contains(&samples.len()) {
             return Err(Problem::refused("give one or two requests"));
         }
-        let key = RecordKey::from(key);
-        let record = admin.store.look_up(&key).await?.record;
         let catalog = admin.catalog.current().await?;
-        let operation = &catalog.served(&key.operation)?.operation;
+        let key = named.key_in(&catalog);
+        let record = admin.store.look_up(&key).await?.record;
         let mut requests = Vec::new();
         for sample in samples {
-            let (raw, client) = sample.resolve(operation, record.as_ref())?;
-            let (record, keyring) = (record.clone(), admin.keyring.clone());
-            let explain = move |reading: Reading<'_>| explain(reading, client, record.as_ref(), &keyring);
-            requests.push(admin.with_reading(operation.clone(), raw, explain).await?);
+            let sample = sample.complete(admin, &catalog, &named.operation, &key, record.as_ref())?;
+            let (head, body) = (sample.head(), &sample.body);
+            let routed = RoutedRequest::new(&catalog, &head)?;
+            requests.push(match &record {
+                Some(record) => {
+                    admin.explain_known_key(&routed, KnownKey::new(&routed, body, &key, record, &admin.keyring)).await?
+                }
+                None => admin.explain_new_key(&routed, body).await?,
+            });
         }
         Ok(Explained {
-            record: record.map(|record| RecordInfo::new(key, record, &catalog)),
+            record: record.map(|record| RecordInfo::new(key, record, &catalog, &admin.keyring)),
             differences: requests.get(1).and_then(|other| differences(&requests[0], other)),
             requests,
         })

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Administration, Changed, Command};
 use crate::protocol::{Code, Problem, State};
+use crate::release::{Listed, Operation};
 use crate::service::background::LIVENESS;
+use crate::service::candidate::Candidate;
 use crate::service::catalog::Snapshot;
 use crate::store::{Audit, CatalogChange, HostStatus};
 
@@ -102,7 +104,13 @@ pub(super) async fn activate(
             State::Published => Ok(vec![version.clone()]),
             _ if only_first => Ok(Vec::new()),
             State::Active => Ok(Vec::new()),
-            State::Deactivated => Ok(vec![version.clone()]),
+            State::Deactivated => {
+                // api.toml may have changed while the release was out of use.
+                let alone = Operation::new(operation, vec![Listed { state: State::Active, ..listed.clone() }]);
+                let candidate =
+                    Candidate { operations: [(operation.into(), alone.into())].into(), ..Candidate::default() };
+                candidate.check_against(catalog.api_settings()).map(|()| vec![version.clone()])
+            }
             State::Retired => never("retired"),
         }
     };
@@ -114,8 +122,8 @@ pub(super) async fn activate(
         .await
 }
 
-/// Waits until every live host has loaded a release that `catalog` holds.
-async fn wait_for_hosts(admin: &Administration, catalog: &Snapshot, release: &str) -> Result<(), Problem> {
+/// Waits until every live host has loaded `catalog`, and with it the release or file of this name.
+pub(super) async fn wait_for_hosts(admin: &Administration, catalog: &Snapshot, release: &str) -> Result<(), Problem> {
     let refuse = |hosts: Vec<&str>, how: &str| {
         Err(Problem::refused(format!("these hosts {how} {release}; see their logs: {}", hosts.join(", "))))
     };

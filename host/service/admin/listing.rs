@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Access, Administration, Command, page_size};
-use crate::protocol::{NewKeys, Problem, Route, State};
+use crate::protocol::{KeySpace, NewKeys, Pin, Problem, Route, State};
 use crate::release::{Effect, Listed, Relation};
 use crate::sandbox::PluginId;
 use crate::service::metrics::Sample;
-use crate::store::{AuditEntry, PluginInfo};
+use crate::store::{AuditEntry, Observation, PluginInfo};
 
 /// List releases, with how many records pin each.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +29,7 @@ pub struct ReleaseInfo {
     pub revision: i64,
     pub route: Route,
     pub canonicalizer: PluginId,
-    /// `sql`, `application`, `http` or `verify-only`.
+    /// `sql`, `application`, `http`, `service` or `verify-only`.
     pub effect: String,
     pub from: Option<Version>,
     pub adapter: Option<PluginId>,
@@ -56,13 +56,17 @@ impl Command for ListReleases {
             None => catalog.operations.values().collect(),
         };
         let releases = served.into_iter().flat_map(|served| &served.operation.releases);
-        futures_util::stream::iter(releases).then(|listed| describe(admin, listed)).try_collect().await
+        futures_util::stream::iter(releases)
+            .then(|listed| describe(admin, catalog.key_space(), listed))
+            .try_collect()
+            .await
     }
 }
 
-async fn describe(admin: &Administration, listed: &Listed) -> Result<ReleaseInfo, Problem> {
+async fn describe(admin: &Administration, key_space: KeySpace, listed: &Listed) -> Result<ReleaseInfo, Problem> {
     let definition = &listed.release.definition;
-    let pinned = admin.store.count_pins(&definition.operation, &definition.version).await?;
+    let (name, shared) = key_space.filing_of(&definition.operation);
+    let pinned = admin.store.count_pins(name, &Pin::filed_under(shared, &definition.version)).await?;
     Ok(ReleaseInfo {
         operation: definition.operation.clone(),
         version: definition.version.clone(),
@@ -74,6 +78,7 @@ async fn describe(admin: &Administration, listed: &Listed) -> Result<ReleaseInfo
             Some(Effect::Sql(_)) => "sql",
             Some(Effect::Application) => "application",
             Some(Effect::Http(_)) => "http",
+            Some(Effect::Service) => "service",
             None if listed.load_error.is_some() => "unknown",
             None => "verify-only",
         }
@@ -117,6 +122,20 @@ impl Command for ListActivity {
 
     async fn run(self, admin: &Administration, _: &str) -> Result<Vec<Sample>, Problem> {
         Ok(admin.metrics.samples())
+    }
+}
+
+/// List what an observing gateway would have answered, by route, verdict and reason.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListObservations {}
+
+impl Command for ListObservations {
+    type Output = Vec<Observation>;
+    const ACCESS: Access = Access::Read;
+    const PATH: &str = "/observations";
+
+    async fn run(self, admin: &Administration, _: &str) -> Result<Vec<Observation>, Problem> {
+        Ok(admin.store.observations().await?)
     }
 }
 

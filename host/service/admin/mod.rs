@@ -1,6 +1,7 @@
 //! What operators can ask of a host. Each command is a type: the admin API, its OpenAPI document and the CLI all
 //! take their routes and bodies from it.
 
+pub mod api_file;
 pub mod apply;
 pub mod explain;
 pub mod import;
@@ -27,7 +28,7 @@ use super::tasks::Tasks;
 use crate::protocol::{Digest, Keyring, Problem};
 use crate::sandbox::Sandbox;
 use crate::store::Store;
-pub use crate::store::{AuditEntry, DeadLetter, PluginInfo, Reconciliation, Token, TokenRole};
+pub use crate::store::{AuditEntry, DeadLetter, Observation, PluginInfo, Reconciliation, Token, TokenRole};
 
 /// What operators' commands work with.
 pub struct Administration {

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Access, Administration, Command};
-use crate::protocol::{Code, Digest, IdempotencyKey, OperatorOverride, Problem, Progress, Record, RecordKey, Scope};
+use crate::protocol::{
+    Code, Digest, IdempotencyKey, Keyring, OperatorOverride, Outcome, OutcomeCipher, Problem, Progress, Record,
+    RecordKey, Scope,
+};
 use crate::service::catalog::Snapshot;
 
 /// Show one record.
@@ -19,9 +22,11 @@ pub struct ShowRecord {
     pub key: IdempotencyKey,
 }
 
-impl From<ShowRecord> for RecordKey {
-    fn from(ShowRecord { scope, operation, key }: ShowRecord) -> Self {
-        Self { scope, operation: operation.into(), key }
+impl ShowRecord {
+    /// In a key space that operations share, any operation's name finds the record.
+    pub(super) fn key_in(&self, catalog: &Snapshot) -> RecordKey {
+        let operation = catalog.key_space().name_for(&self.operation.as_str().into());
+        RecordKey { scope: self.scope.clone(), operation, key: self.key.clone() }
     }
 }
 
@@ -34,7 +39,7 @@ pub struct RecordInfo {
     pub try_id: String,
     /// `settled`, `pending`, `ambiguous` or `redacted`.
     pub state: String,
-    /// Null where the provenance is unknown.
+    /// Null where the provenance is unknown, or no release read the request.
     pub release: Option<Version>,
     pub reader: Option<Version>,
     pub canonicalizer: Option<Canonicalizer>,
@@ -60,13 +65,20 @@ pub struct Canonicalizer {
 }
 
 impl RecordInfo {
-    pub(super) fn new(key: RecordKey, record: Record, catalog: &Snapshot) -> Self {
+    pub(super) fn new(key: RecordKey, record: Record, catalog: &Snapshot, keyring: &Keyring) -> Self {
         let pin = record.pin.as_ref();
-        let plugin = catalog.plugins.iter().find(|plugin| pin.is_some_and(|pin| pin.canonicalizer == plugin.sha256));
+        let canonicalizer = pin.map(|pin| &pin.canonicalizer).or(record.plain_canonicalizer.as_ref());
+        let plugin = catalog.plugins.iter().find(|plugin| Some(&plugin.sha256) == canonicalizer);
+        let cipher = OutcomeCipher { keyring, key_id: record.hash_key.as_deref(), record: &key };
         let outcome = match &record.progress {
-            Progress::Settled(outcome) => Some(outcome),
+            // Only the status is known of an answer that was too large, or whose hash key this host lacks.
+            Progress::Settled(stored) if record.is_forwarded() => {
+                Some(cipher.decrypt(stored).unwrap_or_else(|_| Outcome { body: Default::default(), ..stored.clone() }))
+            }
+            Progress::Settled(outcome) => Some(outcome.clone()),
             _ => None,
         };
+        let outcome = outcome.as_ref();
         let body = outcome.map(|outcome| &outcome.body).filter(|body| !body.is_empty());
         Self {
             scope: key.scope,
@@ -112,8 +124,9 @@ impl Command for ShowRecord {
     const PATH: &str = "/records/show";
 
     async fn run(self, admin: &Administration, _: &str) -> Result<RecordInfo, Problem> {
-        let key = RecordKey::from(self);
+        let catalog = admin.catalog.current().await?;
+        let key = self.key_in(&catalog);
         let record = admin.existing_record(&key).await?;
-        Ok(RecordInfo::new(key, record, &*admin.catalog.current().await?))
+        Ok(RecordInfo::new(key, record, &catalog, &admin.keyring))
     }
 }

@@ -26,11 +26,13 @@ impl Command for Redact {
         let Self { scope, operation, key } = self;
         let catalog = admin.catalog.current().await?;
         let (what, operations) = match (&operation, &key) {
-            (None, None) => {
-                (format!("every record of {:?}", scope.as_str()), catalog.operations.keys().cloned().collect())
-            }
+            (None, None) => (format!("every record of {:?}", scope.as_str()), catalog.key_space_names()),
             (Some(operation), Some(key)) => {
-                let key = RecordKey { scope: scope.clone(), operation: operation.as_str().into(), key: key.clone() };
+                let key = RecordKey {
+                    scope: scope.clone(),
+                    operation: catalog.key_space().name_for(&operation.as_str().into()),
+                    key: key.clone(),
+                };
                 admin.existing_record(&key).await?;
                 (key.describe(), vec![key.operation])
             }

@@ -7,12 +7,15 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::records::ShowRecord;
-use super::sample::SampleRequest;
+use super::sample::{CompleteSample, SampleRequest};
 use super::{Access, Administration, Changed, Command};
-use crate::protocol::known_key::{self, Verdict};
-use crate::protocol::{Digest, Interpreter, OperatorOverride, Outcome, Problem, Progress, Record, RecordKey};
-use crate::release::{Reading, RevisionSettings};
+use crate::protocol::known_key::{ReconciliationReason, Verdict};
+use crate::protocol::{
+    Digest, Interpreter, KeySpace, OperatorOverride, Outcome, OutcomeCipher, Problem, Progress, Record, RecordKey,
+};
+use crate::sandbox::Meter;
 use crate::service::catalog::Snapshot;
+use crate::service::request::{KnownKey, PLAIN_OVERRIDE, RoutedRequest};
 use crate::store::{Audit, Settlement};
 
 /// As the audit log says it. The log is also how the host knows that a key has been freed before.
@@ -56,10 +59,10 @@ impl Command for Resolve {
     const PATH: &str = "/records/resolve";
 
     async fn run(self, admin: &Administration, actor: &str) -> Result<Changed, Problem> {
-        let Self { record: key, try_id, resolution } = self;
-        let key = RecordKey::from(key);
-        let record = admin.existing_record(&key).await?;
+        let Self { record: named, try_id, resolution } = self;
         let catalog = admin.catalog.current().await?;
+        let key = named.key_in(&catalog);
+        let record = admin.existing_record(&key).await?;
         let audit = |what: String| Audit::new(actor, "resolve", format!("{}: {what}", key.describe()));
         let is_ambiguous = record.progress == Progress::Ambiguous;
         match try_id {
@@ -79,19 +82,26 @@ impl Command for Resolve {
         }
         let changed = match resolution {
             Resolution::Release(version) => {
-                let release = catalog.listed(&key.operation, &version)?.loaded()?;
+                let release = catalog.listed(&named.operation, &version)?.loaded()?;
                 let length = release.definition.digest.length_bytes();
                 let fits = |digest: &Digest| record.hash_key.is_some() || digest.as_bytes().len() == length;
-                if record.pin.is_some() || !record.digest.as_ref().is_some_and(fits) {
+                if record.pin.is_some()
+                    || record.plain_canonicalizer.is_some()
+                    || !record.digest.as_ref().is_some_and(fits)
+                {
                     return Err(Problem::refused(format!(
                         "this needs a record with no release, and a digest of {length} bytes"
                     )));
                 }
-                admin.store.pin(&key, &release.pin(&version), &audit(format!("made by {version}"))).await?
+                admin
+                    .store
+                    .pin(&key, &release.pin(&version, catalog.key_space()), &audit(format!("made by {version}")))
+                    .await?
             }
             Resolution::Same(ref sample) | Resolution::Different(ref sample) => {
                 let same = matches!(resolution, Resolution::Same(_));
-                let decision = admin.override_for(&catalog, &key, &record, sample, same).await?;
+                let sample = sample.complete(admin, &catalog, &named.operation, &key, Some(&record))?;
+                let decision = admin.override_for(&catalog, &key, &record, &sample, same).await?;
                 let audit = audit(format!(
                     "a request of {} is {}",
                     decision.release,
@@ -108,12 +118,16 @@ impl Command for Resolve {
                 if !outcome.headers.contains_key("content-type") && !is_json(&outcome.body) {
                     return Err(Problem::refused("the body is not JSON; correct it, or give a Content-Type"));
                 }
-                let listed = record.pin.as_ref().and_then(|pin| catalog.listed(&key.operation, &pin.release).ok());
-                let retention_ms = listed
-                    .map_or(RevisionSettings::default_retention().as_millis() as i64, |it| it.settings.retention_ms());
-                let (created_at_ms, request_hash) = (record.created_at_ms, record.request_hash.as_ref());
-                let settlement = Settlement { key: &key, created_at_ms, request_hash, outcome: &outcome, retention_ms };
-                admin.store.settle(&settlement, Some(&audit(format!("answered {status}")))).await?
+                let cipher =
+                    OutcomeCipher { keyring: &admin.keyring, key_id: record.hash_key.as_deref(), record: &key };
+                let settlement = Settlement {
+                    key: key.clone(),
+                    created_at_ms: record.created_at_ms,
+                    request_hash: record.request_hash.clone(),
+                    outcome: if record.is_forwarded() { cipher.encrypt(status, Some(&outcome))? } else { outcome },
+                    retention_ms: catalog.retention_ms(catalog.pinned_release(&key, &record)),
+                };
+                admin.store.settle_by_hand(settlement, &audit(format!("answered {status}"))).await?
             }
             Resolution::NeverExecuted if is_ambiguous => {
                 admin.store.free_ambiguous_key(&key, record.created_at_ms, &audit(NEVER_EXECUTED.into())).await?
@@ -138,28 +152,40 @@ impl Administration {
         catalog: &Snapshot,
         key: &RecordKey,
         record: &Record,
-        sample: &SampleRequest,
+        sample: &CompleteSample,
         same: bool,
     ) -> Result<OperatorOverride, Problem> {
-        let operation = &catalog.served(&key.operation)?.operation;
-        let (raw, client) = sample.resolve(operation, Some(record))?;
-        let (record, keyring) = (Record { overrides: Vec::new(), ..record.clone() }, self.keyring.clone());
-        let decide = move |mut reading: Reading<'_>| {
-            let lineage = &reading.operation.lineage;
-            let major = lineage[client].version.major;
-            let by_hash = known_key::verdict_by_hash(&record, &reading.request.hash(major), &keyring);
-            match by_hash.map_or_else(|| known_key::judge(lineage, major, &record, &keyring, &mut reading), Ok)? {
+        let (head, record) = (sample.head(), Record { overrides: Vec::new(), ..record.clone() });
+        let routed = RoutedRequest::new(catalog, &head)?;
+        let known = KnownKey::new(&routed, &sample.body, key, &record, &self.keyring);
+        let (by_hash, comparison) = (known.verdict_by_hash()?, known.comparison(self.settings.max_depth)?);
+        // In a shared key space a release's digest would not tell two operations apart.
+        let is_by_release = comparison.is_by_release() && !routed.is_forwarded && *key.operation != *KeySpace::SHARED;
+        let keyring = self.keyring.clone();
+        let decide = move || {
+            match by_hash.map_or_else(|| comparison.judge(&mut Meter::default()), Ok)? {
+                Verdict::NeedsReconciliation(ReconciliationReason::HashKeyMissing) => {
+                    return Err(Problem::refused("this host lacks the key to the record's hashes"));
+                }
                 Verdict::NeedsReconciliation(_) => {}
                 Verdict::Same => return Err(Problem::refused("the host already replays this request")),
                 verdict => verdict
                     .into_result()
                     .map_err(|problem| Problem::refused(format!("the host has a verdict: {problem}")))?,
             }
-            let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or(client);
-            let digest = keyring.seal_as(record.hash_key.as_deref(), Digest::of(reading.read(reader)?.text));
-            let digest = digest.ok_or_else(|| Problem::refused("this host lacks the key to the record's hashes"))?;
+            let Some((mut reading, major)) = comparison.reading(Meter::default()).filter(|_| is_by_release) else {
+                return Ok(OperatorOverride {
+                    release: PLAIN_OVERRIDE,
+                    digest: comparison.plain_digest(&mut Meter::default())??,
+                    same,
+                });
+            };
+            let lineage = &reading.operation.lineage;
+            let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or_default();
+            let digest = Digest::of(reading.read(reader)?.text);
+            let digest = keyring.seal_as(record.hash_key.as_deref(), digest.clone()).unwrap_or(digest);
             Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })
         };
-        self.with_reading(operation.clone(), raw, decide).await?
+        self.run_plugins(decide).await?
     }
 }

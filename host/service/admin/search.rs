@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Administration, Command, page_size};
-use crate::protocol::{Problem, RecordKey};
+use crate::protocol::{KeySpace, Problem, RecordKey};
 use crate::store::{Reconciliation, RecordFilter, RecordSummary};
 
 /// List records, newest first.
@@ -54,8 +54,15 @@ impl Command for ListRecords {
         }
         let catalog = admin.catalog.current().await?;
         let operations = match &self.operation {
-            Some(operation) => vec![&catalog.served(operation)?.operation.name],
-            None => catalog.operations.keys().collect(),
+            Some(operation) if catalog.key_space() == KeySpace::Operation => {
+                vec![catalog.served(operation)?.operation.name.clone()]
+            }
+            Some(operation) if operation != KeySpace::SHARED => {
+                return Err(Problem::refused(
+                    "the operations of this API share a key space, so list the records of all",
+                ));
+            }
+            _ => catalog.key_space_names(),
         };
         let (time, last_operation, scope, key): Position = match &self.after {
             None => {
@@ -68,7 +75,7 @@ impl Command for ListRecords {
         };
         let (limit, since_ms) = (page_size(self.limit), self.since.map_or(0, Timestamp::as_millisecond));
         let mut records = Vec::new();
-        for operation in operations {
+        for operation in &operations {
             let before = match (**operation).cmp(&last_operation) {
                 std::cmp::Ordering::Less => (time.saturating_add(1), "", ""),
                 std::cmp::Ordering::Equal => (time, scope.as_str(), key.as_str()),

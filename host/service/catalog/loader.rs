@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::snapshot::{ServedOperation, Snapshot, prepare_effect};
+use super::snapshot::{ServedApi, ServedOperation, Snapshot, prepare_effect};
 use crate::protocol::{Digest, Problem, State};
+use crate::release::api::ApiSettings;
 use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, unloaded};
-use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox};
+use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, stock};
 use crate::service::tasks::blocking;
 use crate::store::{ConfiguredPlugin, Store, StoredListing};
 
 pub struct Loader {
     store: Arc<Store>,
     sandbox: Arc<Sandbox>,
+    upstream: Option<String>,
     /// Why each plugin failed to load. Failing can take long, so only [`Loader::retry_failed_plugins`] tries again.
     failed_plugins: Mutex<HashMap<Digest, String>>,
 }
@@ -25,8 +27,8 @@ pub enum LoadedPlugin {
 }
 
 impl Loader {
-    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>) -> Self {
-        Self { store, sandbox, failed_plugins: Mutex::default() }
+    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>, upstream: Option<String>) -> Self {
+        Self { store, sandbox, upstream, failed_plugins: Mutex::default() }
     }
 
     /// Whatever `previous` has loaded of a release that has not changed is used again.
@@ -57,7 +59,25 @@ impl Loader {
             let operation = Arc::new(Operation::new(&name, releases));
             (operation.name.clone(), Arc::new(ServedOperation { operation, effects, slow_until: Mutex::new(None) }))
         });
-        Ok(Snapshot::new(generation, operations.collect(), self.store.plugins().await?))
+        let mut snapshot = Snapshot::new(generation, operations.collect(), self.store.plugins().await?);
+        match serde_json::from_str::<Option<ApiSettings>>(self.store.api_settings().await?.as_deref().unwrap_or("null"))
+        {
+            Ok(None) => {}
+            Ok(Some(settings)) if previous.api_settings() == Some(&settings) => snapshot.api = previous.api.clone(),
+            Ok(Some(settings)) => {
+                let plain = match self.try_plugin(&Digest::of(stock::PLAIN)).await? {
+                    LoadedPlugin::Ready(plugin) => plugin,
+                    LoadedPlugin::Failed(cause) => {
+                        return Err(Problem::unavailable(format!("the plugin plain does not load: {cause}")));
+                    }
+                };
+                snapshot.api = Some(Arc::new(ServedApi::new(settings, self.upstream.as_deref(), plain)));
+            }
+            Err(error) => {
+                snapshot.api_error = Some(format!("this host cannot read the applied api.toml, so upgrade it: {error}"))
+            }
+        }
+        Ok(snapshot)
     }
 
     /// `earlier` are the operation's lower versions.
@@ -73,8 +93,7 @@ impl Loader {
         };
         let mut note =
             |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
-        let settings =
-            serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_else(|()| unloaded::settings());
+        let settings = serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_default();
         let state = serde_json::from_value(stored.state.into()).map_err(note).unwrap_or(State::Active);
         let StoredListing { revision, first_activated, .. } = stored;
         Ok(Listed { release, settings: Arc::new(settings), revision, state, first_activated, load_error })

@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 
 pub use self::loader::LoadedPlugin;
 use self::loader::Loader;
-pub use self::snapshot::{Principal, ServedOperation, Snapshot, prepare_effect};
+pub use self::snapshot::{Principal, ServedApi, ServedOperation, Snapshot, prepare_effect};
 use crate::protocol::{Digest, Problem};
 use crate::sandbox::Sandbox;
 use crate::store::{CatalogChange, Store};
@@ -22,14 +22,20 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>) -> Self {
-        let (loader, snapshot) = (Loader::new(store.clone(), sandbox), ArcSwap::from_pointee(Snapshot::empty()));
+    pub fn new(store: Arc<Store>, sandbox: Arc<Sandbox>, upstream: Option<String>) -> Self {
+        let (loader, snapshot) =
+            (Loader::new(store.clone(), sandbox, upstream), ArcSwap::from_pointee(Snapshot::empty()));
         Self { store, loader, snapshot, reloading: tokio::sync::Mutex::default() }
     }
 
     /// The catalog as it was last loaded.
     pub fn cached(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
+    }
+
+    /// The same for a moment, without the cost of keeping it.
+    pub fn peek(&self) -> arc_swap::Guard<Arc<Snapshot>> {
+        self.snapshot.load()
     }
 
     /// The catalog as the database has it now.

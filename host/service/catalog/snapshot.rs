@@ -6,8 +6,11 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::protocol::{Code, Digest, Problem, Scope};
-use crate::release::{Effect, Listed, LoadError, Operation, Router};
+use crate::protocol::{Code, Digest, KeySpace, Problem, Record, RecordKey, Scope};
+use crate::release::api::{ApiSettings, ServiceSettings};
+use crate::release::{Effect, Listed, LoadError, Operation, RevisionSettings, Router};
+use crate::sandbox::Plugin;
+use crate::service::gateway::{Callers, Upstream};
 use crate::sql::Dialect;
 use crate::store::{PluginInfo, PreparedEffect, RejectionRule};
 
@@ -16,6 +19,9 @@ pub struct Snapshot {
     pub operations: BTreeMap<Arc<str>, Arc<ServedOperation>>,
     pub router: Router<Arc<ServedOperation>>,
     pub plugins: Vec<PluginInfo>,
+    pub api: Option<Arc<ServedApi>>,
+    /// Set if there is an api.toml that this host cannot read. It then answers no request.
+    pub api_error: Option<String>,
     /// The tokens seen so far, by hash. A revocation raises the generation, and so empties this.
     pub tokens: RwLock<HashMap<Digest, Principal>>,
 }
@@ -25,6 +31,23 @@ pub struct Snapshot {
 pub enum Principal {
     Client(Scope),
     Delegate,
+}
+
+/// `api.toml` with what this host needs to follow it.
+pub struct ServedApi {
+    pub settings: ApiSettings,
+    pub upstream: Option<Upstream>,
+    pub callers: Option<Callers>,
+    pub plain: Arc<Plugin>,
+}
+
+impl ServedApi {
+    /// `upstream` stands in for the service's `url`.
+    pub fn new(settings: ApiSettings, upstream: Option<&str>, plain: Arc<Plugin>) -> Self {
+        let upstream = settings.service.as_ref().and_then(|service| Upstream::new(upstream.unwrap_or(&service.url)));
+        let callers = settings.caller.clone().map(|caller| Callers::new(caller, upstream.clone()));
+        Self { settings, upstream, callers, plain }
+    }
 }
 
 /// An operation with what this host needs to run it.
@@ -48,7 +71,41 @@ impl Snapshot {
         plugins: Vec<PluginInfo>,
     ) -> Self {
         let router = Router::new(operations.values().map(|served| (&*served.operation, served.clone())));
-        Self { generation, operations, router, plugins, tokens: RwLock::default() }
+        Self { generation, operations, router, plugins, api: None, api_error: None, tokens: RwLock::default() }
+    }
+
+    pub fn api_settings(&self) -> Option<&ApiSettings> {
+        self.api.as_ref().map(|api| &api.settings)
+    }
+
+    /// The service, if the host is its gateway.
+    pub fn gateway(&self) -> Option<(&ServiceSettings, &Upstream)> {
+        self.api.as_ref().and_then(|api| api.settings.service.as_ref().zip(api.upstream.as_ref()))
+    }
+
+    pub fn key_space(&self) -> KeySpace {
+        self.api_settings().map_or(KeySpace::Operation, ApiSettings::key_space)
+    }
+
+    /// Every name under which records are filed in place of an operation.
+    pub fn key_space_names(&self) -> Vec<Arc<str>> {
+        match self.key_space() {
+            KeySpace::Operation => self.operations.keys().cloned().collect(),
+            KeySpace::Api | KeySpace::Path => vec![KeySpace::SHARED.into()],
+        }
+    }
+
+    /// The release that a record pins.
+    pub fn pinned_release(&self, key: &RecordKey, record: &Record) -> Option<&Listed> {
+        let pin = record.pin.as_ref()?;
+        self.listed(pin.operation.as_ref().unwrap_or(&key.operation), &pin.release).ok()
+    }
+
+    /// Of the records of a release, or of those that pin none.
+    pub fn retention_ms(&self, release: Option<&Listed>) -> i64 {
+        let of_service = self.api_settings().and_then(|api| api.service.as_ref()).map(|service| service.retention);
+        let retention = release.map(|listed| listed.settings.retention).or(of_service);
+        retention.unwrap_or_else(RevisionSettings::default_retention).as_millis() as i64
     }
 
     pub fn served(&self, operation: &str) -> Result<&Arc<ServedOperation>, Problem> {

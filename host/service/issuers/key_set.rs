@@ -8,7 +8,7 @@ use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use serde_json::Value;
 
-use crate::delivery;
+use crate::delivery::http;
 use crate::files::read_text;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,9 +28,11 @@ impl KeySet {
     }
 
     pub async fn fetch(url: &str) -> Result<Self, String> {
-        let response = delivery::client()?.get(url).timeout(FETCH_TIMEOUT).send().await;
-        let response = response.and_then(reqwest::Response::error_for_status).map_err(delivery::explain)?;
-        Self::from_jwks(&delivery::read_body(response, MAX_KEY_SET_BYTES).await?.ok_or("the key set is too large")?)
+        let request = http::own_request("GET", url).body(http::whole_body(""));
+        match http::call_within(FETCH_TIMEOUT, request, MAX_KEY_SET_BYTES).await? {
+            answer if answer.is_success() => Self::from_jwks(answer.whole_body()?),
+            answer => Err(format!("the answer is a {}", answer.status)),
+        }
     }
 
     /// Passes over keys of kinds that cannot verify a signature here.

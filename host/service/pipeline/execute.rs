@@ -10,10 +10,11 @@ use super::decide::Decision;
 use super::tickets::{Ticket, TicketSigner};
 use crate::delivery::provider::{BodySource, Call, Source};
 use crate::protocol::new_key::Plan;
-use crate::protocol::{Code, Digest, Keyring, Outcome, Problem, ReleaseId};
-use crate::release::{Effect, HttpEffect, RawBody};
+use crate::protocol::{Code, Outcome, Problem, ReleaseId};
+use crate::release::{Effect, HttpEffect, Listed, RawBody};
 use crate::service::dispatcher::Dispatcher;
-use crate::service::interruption::{Executed, Interruption, RetryReason, effect_failed};
+use crate::service::gateway::Forwarder;
+use crate::service::interruption::{Executed, Interruption, Relayed, RetryReason, effect_failed};
 use crate::store::{AttemptResult, NewRecord, Store, Work};
 
 /// Other hosts may give their tickets a longer life than this one does.
@@ -28,12 +29,13 @@ pub enum Execution {
         result: Executed,
     },
     Ticket(Ticket),
+    Relayed(Relayed),
 }
 
 pub struct Executor {
     pub store: Arc<Store>,
-    pub keyring: Arc<Keyring>,
     pub dispatcher: Arc<Dispatcher>,
+    pub forwarder: Arc<Forwarder>,
     pub tickets: Arc<TicketSigner>,
 }
 
@@ -45,16 +47,20 @@ impl Executor {
                 let result = self.dispatcher.resume(request.key.clone(), created_at_ms).await?;
                 Ok(Execution::Ran { release, result })
             }
-            Decision::Run(plan) => self.run(request, plan).await,
+            Decision::ResumeForward(unsettled) => {
+                Box::pin(self.resume_forward(request, unsettled)).await.map(Execution::Relayed)
+            }
+            Decision::Run(plan, record) => self.run(request, plan, record).await,
+            Decision::Forward(record) => self.forward(request, record).await.map(Execution::Relayed),
             Decision::Refuse(refusal) => Err(self.refuse(request, refusal).await),
         }
     }
 
     /// A refusal must not race a first attempt with the same key, or the client would resubmit under a new one.
-    async fn refuse(&self, request: &RequestContext<'_>, refusal: Problem) -> Interruption {
-        let releases = &request.served.operation.releases;
-        let may_have_tickets =
-            releases.iter().any(|it| it.settings.effect == Some(Effect::Application) || it.load_error.is_some());
+    pub(super) async fn refuse(&self, request: &RequestContext<'_>, refusal: Problem) -> Interruption {
+        let mut releases = request.routed.operation().into_iter().flat_map(|operation| &operation.releases);
+        let may_have_tickets = request.has_key
+            && releases.any(|it| it.settings.effect == Some(Effect::Application) || it.load_error.is_some());
         let revoke_tickets_for = may_have_tickets.then(|| self.tickets.lifetime.max(MIN_REVOCATION_TIME));
         match request.attempt(&self.store, Work::Probe { revoke_tickets_for }).await {
             Ok(AttemptResult::KeyIsNew) => refusal.into(),
@@ -63,17 +69,15 @@ impl Executor {
         }
     }
 
-    async fn run(&self, request: &RequestContext<'_>, plan: Plan) -> Result<Execution, Interruption> {
-        let (release, listed) = (plan.release, &request.served.operation.releases[plan.release]);
-        let request_hash = self.keyring.seal(request.request_hash.clone());
-        let record = NewRecord {
-            pin: Some(listed.release.pin(&request.lineage()[plan.reader].version)),
-            digest: Some(self.keyring.seal(Digest::of(&plan.request.text))),
-            request_hash: Some(request_hash.clone()),
-            hash_key: self.keyring.current_id().map(str::to_owned),
-            retention_ms: listed.settings.retention_ms(),
-        };
-        let result = match (&listed.settings.effect, request.served.effects[release].clone()) {
+    async fn run(
+        &self,
+        request: &RequestContext<'_>,
+        plan: Plan,
+        record: NewRecord,
+    ) -> Result<Execution, Interruption> {
+        let (served, release) = (request.routed.described()?.0, plan.release);
+        let listed = &served.operation.releases[release];
+        let result = match (&listed.settings.effect, served.effects[release].clone()) {
             (_, Some(effect)) => {
                 let volatile = serde_json::json!(plan.request.volatile).to_string();
                 let work = Work::Sql { record, effect, request: plan.request.text, volatile };
@@ -82,10 +86,21 @@ impl Executor {
                     other => return Err(Interruption::of(other)),
                 }
             }
-            (Some(Effect::Http(http)), _) => match provider_call(request, &plan, http, request_hash) {
-                Ok(call) => self.dispatcher.start(request.key.clone(), request.generation, record, call).await?,
+            (Some(Effect::Http(http)), _) => match provider_call(request, listed, &plan, http, &record) {
+                Ok(call) if !request.has_key => {
+                    // Nothing else would notice a revoked token or a deactivated release.
+                    request.look_up(&self.store).await?;
+                    self.dispatcher.call_once(&request.key.scope, call).await?
+                }
+                Ok(call) => self.dispatcher.start(request.key.clone(), request.generation(), record, call).await?,
                 Err(refusal) => return Err(self.refuse(request, refusal).await),
             },
+            // The application could not fetch the outcome in the client's representation, since there will be no record.
+            (Some(Effect::Application), _)
+                if !request.has_key && Some(listed.release.definition.version.major) != request.routed.major() =>
+            {
+                return Err(request.routed.key_missing().into());
+            }
             (Some(Effect::Application), _) => {
                 // `claim` does the waiting for rivals, so one look is enough.
                 let found = request.look_up(&self.store).await?;
@@ -102,13 +117,13 @@ impl Executor {
 
 fn provider_call(
     request: &RequestContext<'_>,
+    listed: &Listed,
     plan: &Plan,
     http: &HttpEffect,
-    request_hash: Digest,
+    record: &NewRecord,
 ) -> Result<Call, Problem> {
-    let listed = &request.served.operation.releases[plan.release];
     let tracing = http.tracing_headers.iter().filter_map(|name| {
-        let value = request.head.one(&name.to_ascii_lowercase(), Code::RequestInvalid).ok()??;
+        let value = request.routed.head.one(&name.to_ascii_lowercase(), Code::RequestInvalid).ok()??;
         Some((name.clone(), value.to_owned()))
     });
     let document = listed.release.with_volatile(&plan.request)?;
@@ -116,10 +131,10 @@ fn provider_call(
         key: &request.key,
         method: listed.release.definition.route.method(),
         document: &document,
-        body: document.get("body").map(|_| provider_body(request, plan, http)).transpose()?,
+        body: document.get("body").map(|_| provider_body(request, listed, plan, http)).transpose()?,
         tracing: tracing.collect(),
         retention_ms: listed.settings.retention_ms(),
-        request_hash,
+        request_hash: record.request_hash.clone().unwrap_or_else(|| Vec::new().into()),
     };
     Call::new(http, source)
 }
@@ -127,19 +142,21 @@ fn provider_call(
 /// Only JSON has one spelling that every service reads alike, so any other body goes as it was sent where it can.
 fn provider_body<'a>(
     request: &'a RequestContext<'_>,
+    listed: &Listed,
     plan: &Plan,
     http: &'a HttpEffect,
 ) -> Result<BodySource<'a>, Problem> {
-    let (sent_type, is_translated) = (request.raw.media_type.as_str(), plan.release != plan.reader);
+    let sent_type = request.routed.head.one("content-type", Code::MediaTypeUnsupported)?.unwrap_or_default();
+    let is_translated = plan.release != plan.reader;
     let keeps_type =
         http.media_type.as_deref().is_none_or(|wanted| media::is_form(wanted) && media::is_form(sent_type));
-    match (&request.raw.body, &http.media_type) {
+    match (request.body, &http.media_type) {
         (RawBody::Whole(bytes), _) if !is_translated && keeps_type && !media::is_json(sent_type) => {
             Ok(BodySource::AsSent { media_type: sent_type, bytes })
         }
         (_, Some(media_type)) => Ok(BodySource::Canonical { media_type }),
         (_, None) if !is_translated => Ok(BodySource::Canonical { media_type: sent_type }),
-        (_, None) => match request.served.operation.releases[plan.release].release.media_type()? {
+        (_, None) => match listed.release.media_type()? {
             media_type if media::is_json(media_type) || media::is_form(media_type) => {
                 Ok(BodySource::Canonical { media_type })
             }

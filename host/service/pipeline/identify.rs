@@ -3,6 +3,7 @@
 use crate::protocol::{Code, Digest, Problem, Scope};
 use crate::service::catalog::{Principal, Snapshot};
 use crate::service::head::Head;
+use crate::service::interruption::Interruption;
 use crate::service::issuers::Issuers;
 use crate::store::{Store, Token, TokenRole};
 
@@ -14,7 +15,14 @@ pub struct Authenticator {
 }
 
 impl Authenticator {
-    pub async fn identify(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Scope, Problem> {
+    pub async fn identify(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Scope, Interruption> {
+        match catalog.api.as_ref().and_then(|api| api.callers.as_ref()) {
+            Some(callers) if !head.all("authorization").any(Head::holds_host_token) => callers.scope_of(head).await,
+            _ => Ok(self.scope_of_token(catalog, head).await?),
+        }
+    }
+
+    async fn scope_of_token(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Scope, Problem> {
         let principal = self.principal(catalog, head.bearer()?).await?;
         let refuse = |detail: &str| Problem::new(Code::Unauthenticated, detail);
         match (principal, head.one(SCOPE_HEADER, Code::Unauthenticated)?) {

@@ -1,13 +1,15 @@
-//! Takes a request from its headers to its reply, in stages: identify, route, key, fingerprint, decide, execute and
+//! Takes a request from its headers to its reply, in stages: route, key, identify, fingerprint, decide, execute and
 //! render. [`Pipeline::run_stages`] is the place to start reading.
 
 mod context;
 mod decide;
 mod execute;
+mod forward;
 mod identify;
 mod keys;
 mod plugin_threads;
 mod tickets;
+mod triage;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,15 +20,20 @@ use self::context::RequestContext;
 pub use self::decide::Decider;
 use self::execute::Execution;
 pub use self::execute::Executor;
+pub use self::forward::NO_HASH_KEYS;
 pub use self::identify::Authenticator;
 pub use self::plugin_threads::PluginThreads;
 pub use self::tickets::{Ticket, TicketSigner};
-use super::catalog::{Catalog, ServedOperation, Snapshot};
+pub use self::triage::Triage;
+use super::catalog::{Catalog, Snapshot};
+use super::gateway::{Observations, Observed, Upstream};
 use super::head::Head;
-use super::interruption::{Executed, Interruption, RetryReason};
+use super::interruption::{Executed, Interruption, Relayed, RetryReason};
 use super::metrics::Trace;
-use crate::protocol::{IdempotencyKey, Outcome, Problem, RecordKey, ReleaseId, representation};
-use crate::release::{Listed, LoadError, RawBody};
+use super::request::{RoutedRequest, SentKey};
+use crate::delivery::http::Answer;
+use crate::protocol::{IdempotencyKey, Outcome, Problem, representation};
+use crate::release::{LoadError, RawBody};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -40,6 +47,26 @@ pub enum Reply {
     /// A provider's own refusal. Nothing ran, and nothing is stored.
     NotExecuted(Outcome),
     Ticket(Ticket),
+    Relayed(Relayed),
+    /// The answer of `[caller] ask` to credentials that it does not accept.
+    CallerRefused(Answer),
+    /// The request needs no protection, which its head alone did not show.
+    PassOn(Upstream),
+}
+
+impl Reply {
+    /// As metrics and logs name it.
+    pub fn verdict(&self) -> &'static str {
+        match self {
+            Self::Executed(_) | Self::Relayed(Relayed::Executed(_)) => "executed",
+            Self::Replayed(_) => "replayed",
+            Self::NotExecuted(_) | Self::Relayed(Relayed::NotExecuted(_)) => "not-executed",
+            Self::Relayed(Relayed::InDoubt(_)) => "in-doubt",
+            Self::Ticket(_) => "ticket",
+            Self::CallerRefused(_) => "unauthenticated",
+            Self::PassOn(_) => "passed-on",
+        }
+    }
 }
 
 pub struct Pipeline {
@@ -48,28 +75,43 @@ pub struct Pipeline {
     pub(super) decider: Decider,
     pub(super) executor: Executor,
     pub(super) duplicate_wait: Duration,
+    pub(super) observations: Arc<Observations>,
+    /// Bounds the requests that an observing gateway judges at once.
+    pub(super) observing: tokio::sync::Semaphore,
 }
 
 impl Pipeline {
-    /// Runs the stages, and starts over for as long as the request is in a race that it may yet win.
     pub async fn handle(&self, head: &Head<'_>, body: &RawBody, trace: &mut Trace) -> Result<Reply, Problem> {
+        self.run(head, body, None, trace).await
+    }
+
+    /// Runs the stages, and starts over for as long as the request is in a race that it may yet win.
+    async fn run(
+        &self,
+        head: &Head<'_>,
+        body: &RawBody,
+        observed: Option<&Observed>,
+        trace: &mut Trace,
+    ) -> Result<Reply, Problem> {
         let deadline = Instant::now() + self.duplicate_wait;
         let (mut pause, mut retries) = (FIRST_PAUSE, 0);
         loop {
             let catalog = self.catalog.cached();
-            let reason = match self.run_stages(&catalog, head, body, deadline, trace).await {
+            let reason = match self.run_stages(&catalog, (head, body, observed), deadline, trace).await {
                 Ok(reply) => return Ok(reply),
                 Err(Interruption::Problem(problem)) => return Err(problem),
+                Err(Interruption::CallerRefused(answer)) => return Ok(Reply::CallerRefused(*answer)),
                 Err(Interruption::Retry(reason)) => reason,
             };
-            retries += 1;
+            // Waiting for duplicates on this host is no race that was lost.
+            retries += u32::from(!matches!(reason, RetryReason::WaitedForKey));
             match (reason, Instant::now() >= deadline) {
                 (RetryReason::KeyIsLocked, true) => return Err(Problem::in_progress()),
                 (_, true) if retries > MIN_RETRIES => {
                     return Err(Problem::unavailable("the request kept losing races"));
                 }
                 (RetryReason::StaleCatalog, _) => _ = self.catalog.replace(&catalog).await?,
-                (RetryReason::RecordChanged, _) => {}
+                (RetryReason::RecordChanged | RetryReason::WaitedForKey, _) => {}
                 (RetryReason::KeyIsLocked | RetryReason::LostConflict, _) => {
                     tokio::time::sleep(pause.mul_f32(rand::random_range(0.5..1.5))).await;
                     pause = LONGEST_PAUSE.min(pause * 2);
@@ -78,63 +120,87 @@ impl Pipeline {
         }
     }
 
-    /// Lets the API refuse a stranger before it reads a large body.
-    pub async fn check_credentials(&self, head: &Head<'_>) -> Result<(), Problem> {
-        self.authenticator.identify(&self.catalog.cached(), head).await.map(drop)
+    /// Lets the API refuse a stranger before it reads a large body. `None` if the caller is known.
+    pub async fn refuse_stranger(&self, head: &Head<'_>) -> Option<Result<Reply, Problem>> {
+        let catalog = self.catalog.cached();
+        // Only its body can tell whether such a request has a key, and one without is none of the host's business.
+        if RoutedRequest::new(&catalog, head).is_ok_and(|routed| routed.is_forwarded && routed.may_have_key_in_body()) {
+            return None;
+        }
+        match self.authenticator.identify(&catalog, head).await.err()? {
+            Interruption::Problem(problem) => Some(Err(problem)),
+            Interruption::CallerRefused(answer) => Some(Ok(Reply::CallerRefused(*answer))),
+            Interruption::Retry(_) => None,
+        }
     }
 
     async fn run_stages(
         &self,
         catalog: &Snapshot,
-        head: &Head<'_>,
-        body: &RawBody,
+        (head, body, observed): (&Head<'_>, &RawBody, Option<&Observed>),
         deadline: Instant,
         trace: &mut Trace,
     ) -> Result<Reply, Interruption> {
+        if let Some(cause) = &catalog.api_error {
+            return Err(Problem::unavailable(cause).into());
+        }
+        let routed = RoutedRequest::new(catalog, head);
+        let sent_key = routed.as_ref().map(|routed| routed.read_key(body)).unwrap_or(SentKey::Absent);
+        if let Some(upstream) = routed.as_ref().ok().and_then(|routed| triage::unprotected_upstream(routed, &sent_key))
+        {
+            return Ok(Reply::PassOn(upstream.clone()));
+        }
         let scope = self.authenticator.identify(catalog, head).await?;
-        let (served, client) = self.route(catalog, head, trace).await?;
-        let listed = &served.operation.releases[client];
-        let key = RecordKey { scope, operation: served.operation.name.clone(), key: read_key(head, listed)? };
-        let raw = Arc::new(head.raw_request(&listed.release.definition, body.clone())?);
-        let request_hash = raw.hash(listed.release.definition.version.major);
-        let request = RequestContext { head, generation: catalog.generation, served, client, key, raw, request_hash };
+        trace.operation = match &routed {
+            Ok(routed) => routed.operation().map(|operation| operation.name.clone()),
+            Err(_) => catalog.router.find(head.method, head.path()).ok().map(|served| served.operation.name.clone()),
+        };
+        let routed = match routed.and_then(|routed| routed.check_key_space().map(|()| routed)) {
+            Ok(routed) => routed,
+            Err(refusal) => return Err(self.refuse_route(catalog, refusal).await),
+        };
+        let with_key = |key, has_key| {
+            let operation = routed.operation().map(|operation| &operation.name);
+            let key = catalog.key_space().record_key(scope.clone(), key, operation, (head.method, head.path()));
+            RequestContext { routed: routed.clone(), body, key, has_key, observed }
+        };
+        let request = match sent_key {
+            SentKey::One(key) => with_key(key, true),
+            SentKey::Absent => with_key(IdempotencyKey::random(), false),
+            SentKey::Refused { problem, usable } => {
+                Box::pin(self.find_recorded(usable.into_iter().map(|key| with_key(key, true)))).await?.ok_or(problem)?
+            }
+        };
         let (decision, _lock) = self.decider.decide(&request, deadline, trace).await?;
         let execution = self.executor.execute(&request, decision).await?;
         Ok(render(&request, execution)?)
     }
 
-    /// The request's operation, and a release of its major.
-    async fn route<'a>(
+    /// A byte-identical retry replays even if a release has since added a key location that makes its keys unusable.
+    async fn find_recorded<'a>(
         &self,
-        catalog: &'a Snapshot,
-        head: &Head<'_>,
-        trace: &mut Trace,
-    ) -> Result<(&'a ServedOperation, ReleaseId), Interruption> {
-        let major = head.major()?;
-        let routed = catalog.router.find(head.method, head.path()).and_then(|served| {
-            trace.operation = Some(served.operation.name.clone());
-            Ok((&**served, served.operation.lineage.resolve_major(head.method, head.path(), major)?))
-        });
-        let Err(refusal) = routed else { return Ok(routed?) };
-        // Routes and majors are never withdrawn, so if the catalog is current, no attempt can have used these.
-        if self.catalog.is_stale(catalog).await? {
-            return Err(RetryReason::StaleCatalog.into());
-        }
-        match catalog.unloaded().find(|(_, error)| matches!(error, LoadError::UnreadableRoute(_))) {
-            Some((listed, error)) => {
-                Err(Problem::unavailable(format!("{}: {error}", listed.release.definition)).into())
+        candidates: impl Iterator<Item = RequestContext<'a>>,
+    ) -> Result<Option<RequestContext<'a>>, Interruption> {
+        for request in candidates {
+            if self.decider.is_recorded(&request).await? {
+                return Ok(Some(request));
             }
-            None => Err(refusal.into()),
+        }
+        Ok(None)
+    }
+
+    /// Routes and majors are never withdrawn, so if the catalog is current, no attempt can have used those that it lacks.
+    async fn refuse_route(&self, catalog: &Snapshot, refusal: Problem) -> Interruption {
+        let unreadable = catalog.unloaded().find(|(_, error)| matches!(error, LoadError::UnreadableRoute(_)));
+        match (self.catalog.is_stale(catalog).await, unreadable) {
+            (Err(problem), _) => problem.into(),
+            (Ok(true), _) => RetryReason::StaleCatalog.into(),
+            (_, Some((listed, error))) => {
+                Problem::unavailable(format!("{}: {error}", listed.release.definition)).into()
+            }
+            (_, None) => refusal.into(),
         }
     }
-}
-
-fn read_key(head: &Head<'_>, listed: &Listed) -> Result<IdempotencyKey, Problem> {
-    head.key(&listed.release.definition).map_err(|refusal| match &listed.load_error {
-        // The release may keep its key in a place that this host does not know of.
-        Some(error) if error.is_unreadable() => Problem::unavailable(error),
-        _ => refusal,
-    })
 }
 
 /// Shows an outcome in the representation of the client's major.
@@ -142,9 +208,11 @@ fn render(request: &RequestContext<'_>, execution: Execution) -> Result<Reply, P
     Ok(match execution {
         Execution::Replayed(outcome) => Reply::Replayed(outcome),
         Execution::Ran { release, result: Executed::Settled(outcome) } => {
-            Reply::Executed(representation::render(request.lineage(), release, request.client, outcome)?)
+            let (served, client) = request.routed.described()?;
+            Reply::Executed(representation::render(&served.operation.lineage, release, client, outcome)?)
         }
         Execution::Ran { result: Executed::TurnedAway(answer), .. } => Reply::NotExecuted(answer),
         Execution::Ticket(ticket) => Reply::Ticket(ticket),
+        Execution::Relayed(answer) => Reply::Relayed(answer),
     })
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::context::RequestContext;
 use crate::protocol::{Code, Problem};
 use crate::queue::FairSemaphore;
-use crate::release::{PluginError, Reading};
+use crate::release::PluginError;
 use crate::sandbox::{CallError, Meter};
 use crate::service::metrics::Metrics;
 use crate::service::tasks::blocking;
@@ -35,46 +35,45 @@ impl From<PluginError> for Problem {
 
 pub struct PluginThreads {
     threads: FairSemaphore,
-    max_depth: usize,
     metrics: Arc<Metrics>,
 }
 
 impl PluginThreads {
-    pub fn new(threads: usize, max_depth: usize, metrics: Arc<Metrics>) -> Self {
+    pub fn new(threads: usize, metrics: Arc<Metrics>) -> Self {
         // One thread is always left for the other tenants.
-        Self { threads: FairSemaphore::new(threads, (threads - 1).max(1)), max_depth, metrics }
+        Self { threads: FairSemaphore::new(threads, (threads - 1).max(1)), metrics }
     }
 
     /// `decide` must have no effects, since it may be run twice.
     pub async fn run<T: Send + 'static>(
         &self,
-        RequestContext { served, key, raw, .. }: &RequestContext<'_>,
-        decide: impl Fn(&mut Reading<'_>) -> Result<T, PluginError> + Send + 'static,
+        RequestContext { routed, key, body, .. }: &RequestContext<'_>,
+        decide: impl Fn(&mut Meter) -> Result<T, PluginError> + Send + 'static,
     ) -> Result<T, Problem> {
-        let (max_depth, started) = (self.max_depth, Instant::now());
-        let is_slow = served.slow_until.lock().is_some_and(|until| started < until);
-        if !is_slow && raw.size_bytes() <= MAX_INLINE_BODY_BYTES {
-            let mut reading = Reading { operation: &served.operation, request: raw, max_depth, meter: Meter::inline() };
-            let decision = decide(&mut reading);
-            self.metrics.count_fuel(&key.operation, reading.meter.fuel);
+        let operation = routed.operation().map_or(&key.operation, |operation| &operation.name);
+        let (slow_until, started) = (routed.served.map(|served| &served.slow_until), Instant::now());
+        let is_slow = slow_until.and_then(|until| *until.lock()).is_some_and(|until| started < until);
+        if !is_slow && body.size_bytes() <= MAX_INLINE_BODY_BYTES {
+            let mut meter = Meter::inline();
+            let decision = decide(&mut meter);
+            self.metrics.count_fuel(operation, meter.fuel);
             let ran_out = matches!(decision, Err(PluginError::Call(_, CallError::InlineFuelExhausted)));
-            if (ran_out && raw.size_bytes() <= SMALL_BODY_BYTES) || started.elapsed() > MAX_INLINE_TIME {
-                *served.slow_until.lock() = Some(Instant::now() + SLOW_FOR);
+            let was_slow = (ran_out && body.size_bytes() <= SMALL_BODY_BYTES) || started.elapsed() > MAX_INLINE_TIME;
+            if let Some(slow_until) = slow_until.filter(|_| was_slow) {
+                *slow_until.lock() = Some(Instant::now() + SLOW_FOR);
             }
             if !ran_out {
                 return Ok(decision?);
             }
         }
-        let (operation, raw) = (served.operation.clone(), raw.clone());
-        let permit = self.threads.acquire((&key.scope, &key.operation)).await.map_err(Problem::unavailable)?;
+        let permit = self.threads.acquire((&key.scope, operation)).await.map_err(Problem::unavailable)?;
         let (decision, fuel) = blocking(move || {
             // The thread is taken until the plugins end, even if the request has gone by then.
-            let _permit = permit;
-            let mut reading = Reading { operation: &operation, request: &raw, max_depth, meter: Meter::default() };
-            (decide(&mut reading), reading.meter.fuel)
+            let (_permit, mut meter) = (permit, Meter::default());
+            (decide(&mut meter), meter.fuel)
         })
         .await?;
-        self.metrics.count_fuel(&key.operation, fuel);
+        self.metrics.count_fuel(operation, fuel);
         Ok(decision?)
     }
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 use sha2::Sha256;
 
 use super::context::RequestContext;
-use crate::protocol::Problem;
 use crate::protocol::new_key::Plan;
+use crate::protocol::{Pin, Problem};
 use crate::store::NewRecord;
 
 /// The key is new, and the application is to run the mutation.
@@ -46,19 +46,21 @@ impl TicketSigner {
         let (Some(key), Some(pin)) = (self.key.load_full(), &record.pin) else {
             return Err(Problem::unavailable("tickets need PostgreSQL"));
         };
+        let (served, _) = request.routed.described()?;
         let claims = json!({
             "scope": request.key.scope,
             "operation": request.key.operation,
             "key": request.key.key,
-            "release": pin.release,
-            "revision": request.served.operation.releases[plan.release].revision,
-            "generation": request.generation,
+            "release": Pin::filed_under(pin.operation.as_deref(), &pin.release),
+            "revision": served.operation.releases[plan.release].revision,
+            "generation": request.generation(),
             "reader": pin.reader,
             "canonicalizer": pin.canonicalizer,
             "response_version": pin.response_version,
             "digest": record.digest,
             "request_hash": record.request_hash,
             "hash_key": record.hash_key,
+            "pin_details": record.details.as_ref().map(|details| json!(details).to_string()),
             "retention_ms": record.retention_ms,
             "max_outcome_bytes": self.max_outcome_bytes,
             "issued_at_us": issued_at_us,
@@ -72,7 +74,7 @@ impl TicketSigner {
             "volatile": plan.request.volatile,
             "scope": request.key.scope,
             "key": request.key.key,
-            "same_major": pin.release.major == request.major(),
+            "same_major": Some(pin.release.major) == request.routed.major(),
         });
         Ok(Ticket { token: format!("{}.{}", hex::encode(claims), hex::encode(signature)), body: body.to_string() })
     }

@@ -10,7 +10,7 @@ use super::errors::{QueryError, classify_error};
 use super::functions::Functions;
 use super::pool::{Pool, Purpose, within};
 use super::session::{FrequentStatement, Parameter};
-use super::statements::{EffectStatements, INSERT_RECORD, PROBE, RecordColumns};
+use super::statements::{EffectStatements, INSERT_FORWARDED, INSERT_RECORD, PROBE, RecordColumns};
 use super::transaction;
 use crate::protocol::{Outcome, RecordKey};
 use crate::store::attempt::{Attempt, AttemptResult, MemberResult, NewRecord, Work};
@@ -29,7 +29,7 @@ const CANCEL_GRACE: Duration = Duration::from_secs(5);
 /// After this, the members of a shared transaction that are done commit without waiting for the rest.
 const MAX_BATCH_TIME_MS: i64 = 50;
 
-/// One attempt, or several at one effect.
+/// One attempt, or several at one effect, or several requests to forward.
 pub struct Batch<'a> {
     pub pool: &'a Pool,
     pub functions: &'a Functions,
@@ -50,6 +50,7 @@ impl Batch<'_> {
             },
             Work::Outcome { record, outcome } => self.insert_record(first, record, Some(outcome), None).await,
             Work::Call { record, call, lease } => self.insert_record(first, record, None, Some((call, *lease))).await,
+            Work::Forward { .. } => self.insert_forwarded(first.generation).await,
             Work::Probe { revoke_tickets_for } => self.probe(first, *revoke_tickets_for).await,
         };
         let error = match result {
@@ -114,6 +115,17 @@ impl Batch<'_> {
             (None, Some(outcome)) => AttemptResult::Settled(outcome.clone()),
             (None, None) => AttemptResult::Pending { created_at_ms: row.try_get(1)? },
         })))
+    }
+
+    async fn insert_forwarded(&self, generation: i64) -> Result<Vec<MemberResult>, QueryError> {
+        let records = RecordColumns::new(self.members.iter().filter_map(|attempt| match &attempt.work {
+            Work::Forward { record } => Some((&attempt.key, record)),
+            _ => None,
+        }));
+        let row = self.run_in_time(&INSERT_FORWARDED, records.all_and(&[&generation])).await?;
+        let (obstacles, created_at_ms): (Vec<Option<&str>>, _) = (row.try_get(0)?, row.try_get(1)?);
+        let result = |word: Option<&str>| word.and_then(obstacle).unwrap_or(AttemptResult::Pending { created_at_ms });
+        Ok(obstacles.into_iter().map(result).map(MemberResult::Final).collect())
     }
 
     async fn probe(&self, attempt: &Attempt, revoke_for: Option<Duration>) -> Result<Vec<MemberResult>, QueryError> {

@@ -13,16 +13,19 @@ declare
   canonhost_commit text;
   canonhost_now_ms bigint;
 begin
-  -- As `canonhost.admit` does, without the cost of calling it.
-  if not pg_try_advisory_xact_lock(canonhost.lock_id($2, canonhost_record.operation, $3)) then
+  -- As `canonhost.lock_key` does, without the cost of calling it.
+  if not (pg_try_advisory_xact_lock(canonhost.lock_id($2, canonhost_record.operation, $3))
+          and (current_setting('transaction_isolation') = 'read committed' or canonhost.check_snapshot())) then
     return 'busy';
   end if;
-  select * into canonhost_obstacle from canonhost.obstacle(canonhost_generation, $2, canonhost_record.operation, $3);
+  select * into canonhost_obstacle from canonhost.find_obstacle(canonhost_generation, $2, canonhost_record.operation, $3);
   if canonhost_obstacle is not null then
     return canonhost_obstacle;
   end if;
 
 {statements}
+  -- Deferred triggers run now, so that they still see the effect's role and settings.
+  set constraints all immediate;
 {restore_session}
 {read_outcome}
 
@@ -39,7 +42,7 @@ ${name}$;
 create function canonhost.{name}_shared(
   jsonb, text, text, jsonb, canonhost_records canonhost.new_record[], canonhost_requests jsonb[],
   canonhost_volatiles jsonb[], canonhost_generation bigint, canonhost_max_bytes bigint, canonhost_max_ms bigint
-) returns text[] language plpgsql set lock_timeout = '50ms' {search_path}
+) returns text[] language plpgsql {search_path}
 as ${name}$
 #variable_conflict use_column
 declare
@@ -59,10 +62,13 @@ begin
   select array(select pg_try_advisory_xact_lock(canonhost.lock_id(scope, operation, key)) from unnest(canonhost_records)),
          exists (select from pg_trigger where tgdeferrable and tgname <> 'claim_needs_outcome')
   into canonhost_held, canonhost_defers;
+  if current_setting('transaction_isolation') <> 'read committed' then
+    perform canonhost.check_snapshot();
+  end if;
   -- A statement of its own, so that it sees what the locks' last holders committed.
   canonhost_answers := array(
     select case when canonhost_held[r.ordinality]
-      then (select * from canonhost.obstacle(canonhost_generation, r.scope, r.operation, r.key)) else 'busy' end
+      then (select * from canonhost.find_obstacle(canonhost_generation, r.scope, r.operation, r.key)) else 'busy' end
     from unnest(canonhost_records) with ordinality r
   );
 
@@ -73,8 +79,8 @@ begin
     $3 := (canonhost_records[canonhost_n]).key;
     $4 := canonhost_volatiles[canonhost_n];
 
+    canonhost_commit := set_config('lock_timeout', '50ms', true);
 {statements}
-{read_outcome}
 
     -- A later member must not mend what this one broke. The rollback puts each constraint back in its own mode.
     if canonhost_defers then
@@ -84,6 +90,8 @@ begin
       exception when sqlstate 'CH000' then
       end;
     end if;
+{restore_session}
+{read_outcome}
     canonhost_statuses[canonhost_n] := canonhost_row.status;
     canonhost_all_headers[canonhost_n] := canonhost_headers;
     canonhost_bodies[canonhost_n] := canonhost_body;
@@ -92,7 +100,11 @@ begin
     exit when canonhost_now_ms > canonhost_deadline_ms;
   end loop;
 
+  if canonhost_defers then
+    canonhost_commit := set_config('lock_timeout', '50ms', true);
+    set constraints all immediate;
 {restore_session}
+  end if;
 
   insert into canonhost.records
   select stored.* from generate_subscripts(canonhost_statuses, 1) n, canonhost.record_row(

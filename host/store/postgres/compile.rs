@@ -54,6 +54,9 @@ pub async fn compile(session: &Session, effect: &PreparedEffect) -> Result<Compi
     settings.extend(session.can_check_client.then(|| CHECK_CLIENT.to_owned()));
     let search_path = session.run(&effect_search_path()).await.map_err(StoreError::from)?.pop();
 
+    // Inside the function, `reset all` undoes its own `set` clause too.
+    settings.extend(search_path.iter().map(|path| format!("set_config('search_path', $path${path}$path$, true)")));
+
     session.command("savepoint compiling; set local idle_in_transaction_session_timeout = '60s'").await?;
     if let Some(search_path) = &search_path {
         session.run(&swap_search_path(search_path)).await?;

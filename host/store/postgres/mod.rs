@@ -23,9 +23,9 @@ use self::connect::Connector;
 use self::functions::Functions;
 use self::pool::{Pool, Purpose, QUERY_TIMEOUT, within};
 use self::replication::Replication;
-use self::session::decode;
-use self::statements::{LOOK_UP, RecordColumns, after_many_records};
-use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult};
+use self::session::{Parameter, decode};
+use self::statements::{LOOK_UP, RecordColumns, SETTLE, after_many_records};
+use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult, Settlement};
 use super::effect::{ErrorNames, PreparedEffect};
 use super::error::{EffectError, Result, StoreError};
 use super::query::{Cursor, FromRow, Priority, Query, only_row, queries};
@@ -87,6 +87,37 @@ impl Postgres {
 
     pub(super) async fn attempt(&self, members: Vec<Arc<Attempt>>) -> Result<Vec<MemberResult>> {
         Batch { pool: &self.pool, functions: &self.functions, settings: &self.settings, members: &members }.run().await
+    }
+
+    pub async fn settle(&self, batch: Vec<Arc<Settlement>>, then: Vec<Query>) -> Result<Vec<bool>> {
+        fn column<'a, T>(batch: &'a [Arc<Settlement>], field: impl Fn(&'a Settlement) -> T) -> Vec<T> {
+            batch.iter().map(|settlement| field(settlement)).collect()
+        }
+        let (scopes, operations) =
+            (column(&batch, |it| it.key.scope.as_str()), column(&batch, |it| &*it.key.operation));
+        let (keys, times) = (column(&batch, |it| it.key.key.as_str()), column(&batch, |it| it.created_at_ms));
+        let hashes = column(&batch, |it| it.request_hash.as_ref().map(Digest::as_bytes));
+        let (statuses, headers) =
+            (column(&batch, |it| i64::from(it.outcome.status)), column(&batch, |it| it.outcome.headers_json()));
+        let (bodies, retentions) = (column(&batch, |it| &*it.outcome.body), column(&batch, |it| it.retention_ms));
+        let mut lease = self.pool.lease(Purpose::Attempt).await?;
+        let parameters: Vec<Parameter<'_>> =
+            vec![&scopes, &operations, &keys, &times, &hashes, &statuses, &headers, &bodies, &retentions];
+        let settling = async {
+            if then.is_empty() {
+                return Ok(only_row(lease.run_frequent(&SETTLE, parameters).await?)?.try_get(0)?);
+            }
+            lease.command(transaction::begin().postgres).await?;
+            let positions: Vec<i64> = only_row(lease.run_unprepared(&SETTLE, parameters).await?)?.try_get(0)?;
+            for query in then.iter().filter(|_| !positions.is_empty()) {
+                lease.run(query).await?;
+            }
+            lease.command("commit").await.map(|()| positions)
+        };
+        // After a failure the lease is dropped, which closes the connection and so rolls back.
+        let positions: Vec<i64> = within(QUERY_TIMEOUT, settling).await?;
+        lease.finish(Ok(()))?;
+        Ok((1..=batch.len() as i64).map(|position| positions.contains(&position)).collect())
     }
 
     pub async fn import(&self, rows: Arc<[ImportRow]>) -> Result<Vec<RecordKey>> {

@@ -1,6 +1,4 @@
   -- The next request on this connection may be another scope's, and any function or trigger can have changed a setting.
-  -- Deferred triggers run first, so that they still see the effect's role and settings.
-  set constraints all immediate;
   canonhost_commit := current_setting('synchronous_commit');
   reset all;
   -- The commit is durable whatever the database's default says, and as much more as the effect asked for.

@@ -118,9 +118,8 @@ impl Session {
     pub async fn run_frequent<'a>(
         &mut self,
         statement: &'a FrequentStatement,
-        mut parameters: Vec<Parameter<'a>>,
+        parameters: Vec<Parameter<'a>>,
     ) -> Result<Vec<Row>, QueryError> {
-        parameters.push(&statement.hash);
         if self.names_are_reliable.load(Ordering::Relaxed) {
             match self.run_by_name(statement, &parameters).await {
                 Ok(rows) if rows.is_empty() => {}
@@ -131,6 +130,16 @@ impl Session {
                 tracing::info!("prepared statements do not last on this database's connections, so none will be kept");
             }
         }
+        self.run_unprepared(statement, parameters).await
+    }
+
+    /// Runs the statement without a name, as it must be inside a transaction, which a mix-up would abort.
+    pub async fn run_unprepared<'a>(
+        &self,
+        statement: &'a FrequentStatement,
+        mut parameters: Vec<Parameter<'a>>,
+    ) -> Result<Vec<Row>, QueryError> {
+        parameters.push(&statement.hash);
         self.run_unnamed(&statement.text, parameters.into_iter().zip(statement.types.iter().cloned()).collect()).await
     }
 
@@ -147,7 +156,8 @@ impl Session {
             self.prepared.insert(statement.hash.clone(), prepared);
         }
         // Every row is read, since an error at commit arrives after them.
-        self.client.query_raw(&self.prepared[&statement.hash], parameters.iter().copied()).await?.try_collect().await
+        let parameters = [parameters, &[&statement.hash]].concat();
+        self.client.query_raw(&self.prepared[&statement.hash], parameters).await?.try_collect().await
     }
 
     /// Fails if a commit on this connection was reported as done without having waited for its standby.

@@ -9,13 +9,13 @@ use crate::protocol::{Digest, RecordKey};
 use crate::store::attempt::NewRecord;
 
 /// The fields of `canonhost.new_record`, as the first parameters of a statement: each one's type, and its array's.
-const RECORD_TYPES: [(Type, Type); 11] = {
+const RECORD_TYPES: [(Type, Type); 12] = {
     const TEXT: (Type, Type) = (Type::TEXT, Type::TEXT_ARRAY);
     const BYTES: (Type, Type) = (Type::BYTEA, Type::BYTEA_ARRAY);
     const INTEGER: (Type, Type) = (Type::INT8, Type::INT8_ARRAY);
-    [TEXT, TEXT, TEXT, TEXT, TEXT, BYTES, INTEGER, BYTES, BYTES, TEXT, INTEGER]
+    [TEXT, TEXT, TEXT, TEXT, TEXT, BYTES, INTEGER, BYTES, BYTES, TEXT, INTEGER, TEXT]
 };
-const RECORD_FIELDS: &str = "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11";
+const RECORD_FIELDS: &str = "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12";
 
 fn after_one_record<const N: usize>(rest: [Type; N]) -> Vec<Type> {
     RECORD_TYPES.into_iter().map(|(one, _)| one).chain(rest).collect()
@@ -39,8 +39,28 @@ pub static PROBE: LazyLock<FrequentStatement> = LazyLock::new(|| {
 /// The record, the generation, the outcome's status, headers and body, the call, and its lease.
 pub static INSERT_RECORD: LazyLock<FrequentStatement> = LazyLock::new(|| {
     FrequentStatement::new(
-        &format!("select * from canonhost.insert_record(row({RECORD_FIELDS}), $12, $13, $14, $15, $16, $17)"),
+        &format!("select * from canonhost.insert_record(row({RECORD_FIELDS}), $13, $14, $15, $16, $17, $18)"),
         after_one_record([Type::INT8, Type::INT8, Type::TEXT, Type::BYTEA, Type::TEXT, Type::INT8]),
+    )
+});
+
+fn array_of_records() -> String {
+    format!("array(select member::canonhost.new_record from unnest({RECORD_FIELDS}) member)")
+}
+
+/// The records, and the generation.
+pub static INSERT_FORWARDED: LazyLock<FrequentStatement> = LazyLock::new(|| {
+    let select = format!("select * from canonhost.insert_forwarded({}, $13)", array_of_records());
+    FrequentStatement::new(&select, after_many_records([Type::INT8]))
+});
+
+/// An array for each field of `canonhost.settlement`.
+pub static SETTLE: LazyLock<FrequentStatement> = LazyLock::new(|| {
+    let [text, integer, bytes] = [Type::TEXT_ARRAY, Type::INT8_ARRAY, Type::BYTEA_ARRAY];
+    FrequentStatement::new(
+        "select canonhost.settle_records(array(\
+         select member::canonhost.settlement from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9) member))",
+        [&text, &text, &text, &integer, &bytes, &integer, &text, &bytes, &integer].map(Type::clone).into(),
     )
 });
 
@@ -54,16 +74,16 @@ pub struct EffectStatements {
 
 impl EffectStatements {
     pub fn new(function: &str) -> Self {
-        let records = format!("array(select member::canonhost.new_record from unnest({RECORD_FIELDS}) member)");
+        let records = array_of_records();
         Self {
             alone: FrequentStatement::new(
-                &format!("select canonhost.{function}($12::jsonb, $1, $3, $13::jsonb, row({RECORD_FIELDS}), $14, $15)"),
+                &format!("select canonhost.{function}($13::jsonb, $1, $3, $14::jsonb, row({RECORD_FIELDS}), $15, $16)"),
                 after_one_record([Type::TEXT, Type::TEXT, Type::INT8, Type::INT8]),
             ),
             shared: FrequentStatement::new(
                 &format!(
-                    "select canonhost.{function}_shared(null, null, null, null, {records}, $12::jsonb[], $13::jsonb[], \
-                     $14, $15, $16)"
+                    "select canonhost.{function}_shared(null, null, null, null, {records}, $13::jsonb[], $14::jsonb[], \
+                     $15, $16, $17)"
                 ),
                 after_many_records([Type::TEXT_ARRAY, Type::TEXT_ARRAY, Type::INT8, Type::INT8, Type::INT8]),
             ),
@@ -84,7 +104,8 @@ pub struct RecordColumns<'a> {
     digests: Vec<Option<&'a [u8]>>,
     request_hashes: Vec<Option<&'a [u8]>>,
     hash_keys: Vec<Option<&'a str>>,
-    retentions_ms: Vec<i64>,
+    retentions_ms: Vec<Option<i64>>,
+    details: Vec<Option<String>>,
 }
 
 /// Lists the columns in the order of the type's fields, whole or at an index.
@@ -94,7 +115,7 @@ macro_rules! in_order {
             &$columns.scopes$([$index])?, &$columns.operations$([$index])?, &$columns.keys$([$index])?,
             &$columns.releases$([$index])?, &$columns.readers$([$index])?, &$columns.canonicalizers$([$index])?,
             &$columns.response_versions$([$index])?, &$columns.digests$([$index])?, &$columns.request_hashes$([$index])?,
-            &$columns.hash_keys$([$index])?, &$columns.retentions_ms$([$index])?,
+            &$columns.hash_keys$([$index])?, &$columns.retentions_ms$([$index])?, &$columns.details$([$index])?,
         ]
     };
 }
@@ -110,12 +131,13 @@ impl<'a> RecordColumns<'a> {
             columns.keys.push(key.key.as_str());
             columns.releases.push(record.release());
             columns.readers.push(pin.map(|pin| pin.reader.to_string()));
-            columns.canonicalizers.push(pin.map(|pin| pin.canonicalizer.as_bytes()));
+            columns.canonicalizers.push(record.canonicalizer().map(Digest::as_bytes));
             columns.response_versions.push(pin.map(|pin| pin.response_version.into()));
             columns.digests.push(record.digest.as_ref().map(Digest::as_bytes));
             columns.request_hashes.push(record.request_hash.as_ref().map(Digest::as_bytes));
             columns.hash_keys.push(record.hash_key.as_deref());
             columns.retentions_ms.push(record.retention_ms);
+            columns.details.push(record.details_json());
         }
         columns
     }

@@ -1,4 +1,4 @@
-//! Inserts records. Attempts use group commit: each in a savepoint of its own, and one flush for all.
+//! Inserts and settles records. Attempts use group commit: each in a savepoint of its own, and one flush for all.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::connection::{command, run};
 use super::effect::{EffectResult, Writer};
 use crate::protocol::{Outcome, RecordKey};
-use crate::store::attempt::{Attempt, AttemptResult, ImportRow, MemberResult, NewRecord, Work};
+use crate::store::attempt::{Attempt, AttemptResult, ImportRow, MemberResult, NewRecord, Settlement, Work};
 use crate::store::error::Result;
 use crate::store::query::{Bind, Parameters, from_columns, only_row, queries};
 
@@ -20,6 +20,9 @@ queries! {
         key: &RecordKey, record: &NewRecord, state: &str, outcome: Option<&Outcome>, now_ms: i64,
         imported_created_at_ms: Option<i64>,
     );
+    fn settle(settlement: &Settlement);
+    fn delete_call(key: &RecordKey);
+    fn close_reconciliation(key: &RecordKey);
     fn insert_call(key: &RecordKey, call: &str, now_ms: i64, lease: Duration);
 }
 
@@ -38,12 +41,13 @@ impl Bind for &NewRecord {
         let pin = self.pin.as_ref();
         self.release().as_str().bind(parameters);
         pin.map(|pin| &pin.reader).bind(parameters);
-        pin.map(|pin| &pin.canonicalizer).bind(parameters);
+        self.canonicalizer().bind(parameters);
         pin.map(|pin| i64::from(pin.response_version)).bind(parameters);
         self.digest.as_ref().bind(parameters);
         self.request_hash.as_ref().bind(parameters);
         self.hash_key.as_deref().bind(parameters);
         self.retention_ms.bind(parameters);
+        self.details_json().as_deref().bind(parameters);
     }
 }
 
@@ -98,6 +102,10 @@ fn run_member(writer: &Writer, Attempt { key, generation, work }: &Attempt) -> R
             run(connection, &insert_call(key, call, admission.now_ms, *lease))?;
             AttemptResult::Pending { created_at_ms: admission.now_ms }
         }
+        Work::Forward { record } => {
+            run(connection, &insert_record(key, record, "forwarded", None, admission.now_ms, None))?;
+            AttemptResult::Pending { created_at_ms: admission.now_ms }
+        }
         Work::Sql { record, effect, request, volatile } => {
             command(connection, "savepoint effect")?;
             let result = writer.run_effect(effect, [request, key.scope.as_str(), key.key.as_str(), volatile])?;
@@ -114,6 +122,26 @@ fn run_member(writer: &Writer, Attempt { key, generation, work }: &Attempt) -> R
             }
         }
     }))
+}
+
+impl Bind for &Settlement {
+    fn bind(&self, parameters: &mut Parameters) {
+        (&self.key).bind(parameters);
+        self.created_at_ms.bind(parameters);
+        self.request_hash.as_ref().bind(parameters);
+        Some(&self.outcome).bind(parameters);
+        self.retention_ms.bind(parameters);
+    }
+}
+
+/// Runs inside the caller's transaction. False if the record was no longer open.
+pub fn settle_record(connection: &Connection, settlement: &Settlement) -> Result<bool> {
+    let was_open = !run(connection, &settle(settlement))?.is_empty();
+    if was_open {
+        run(connection, &delete_call(&settlement.key))?;
+        run(connection, &close_reconciliation(&settlement.key))?;
+    }
+    Ok(was_open)
 }
 
 pub fn import(connection: &mut Connection, rows: &[ImportRow]) -> Result<Vec<RecordKey>> {

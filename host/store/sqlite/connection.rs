@@ -75,7 +75,12 @@ pub fn migrate(connection: &mut Connection) -> Result<()> {
             run(&transaction, &add_checksum(version, &sha256))?;
         }
     }
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    if applied < FORMAT {
+        // Until then, pages that a migration has overwritten stay in the file as they were.
+        connection.execute_batch("pragma wal_checkpoint(truncate)")?;
+    }
+    Ok(())
 }
 
 pub fn run<T: FromRow>(connection: &Connection, query: &Query<T>) -> Result<Vec<T>> {

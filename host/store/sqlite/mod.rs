@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use self::connection::{connect, connect_as_writer, migrate, run};
 use self::effect::Writer;
-use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult};
+use super::attempt::{Attempt, ImportRow, LookupResult, MemberResult, Settlement};
 use super::effect::{ErrorNames, PreparedEffect};
 use super::error::{EffectError, Result, StoreError};
 use super::query::{FromRow, Priority, Query, only_row, queries};
@@ -88,6 +88,20 @@ impl Sqlite {
 
     pub(super) async fn attempt(&self, batch: Vec<Arc<Attempt>>) -> Result<Vec<MemberResult>> {
         with(&self.writer, move |writer| attempt::attempt(writer, &batch)).await
+    }
+
+    pub async fn settle(&self, batch: Vec<Arc<Settlement>>, then: Vec<Query>) -> Result<Vec<bool>> {
+        with(&self.writer, move |writer| {
+            let transaction = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let settled: Vec<_> =
+                batch.iter().map(|it| attempt::settle_record(&transaction, it)).collect::<Result<_>>()?;
+            for query in then.iter().filter(|_| settled.contains(&true)) {
+                run(&transaction, query)?;
+            }
+            transaction.commit()?;
+            Ok(settled)
+        })
+        .await
     }
 
     pub async fn import(&self, rows: Arc<[ImportRow]>) -> Result<Vec<RecordKey>> {

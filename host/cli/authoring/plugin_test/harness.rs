@@ -181,6 +181,6 @@ fn synthetic_draft(version: &str, schema: &Value, canonicalizer: &str, adapter: 
         "verify_only": true,
         "adapter": adapter,
     }))?;
-    let settings = RevisionSettings { effect: None, retention: RevisionSettings::default_retention(), new_keys: None };
+    let settings = RevisionSettings::default();
     Ok(Draft { definition, settings, cases: Vec::new() })
 }

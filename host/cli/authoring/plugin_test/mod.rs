@@ -11,6 +11,8 @@ use crate::release::{RawBody, RawRequest};
 /// A request with no parameters.
 fn request_with_body(media_type: &str, bytes: &[u8]) -> RawRequest {
     RawRequest {
+        content_encoding: None,
+        unfingerprinted_fields: Vec::new(),
         method: "POST".into(),
         target: String::new(),
         media_type: media_type.into(),

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::ImportEvent;
 use super::line::Line;
-use crate::protocol::{Keyring, Problem, RecordKey};
+use crate::protocol::{KeySpace, Keyring, Problem, RecordKey};
 use crate::service::catalog::Snapshot;
 use crate::store::{ImportRow, NewRecord};
 
@@ -47,7 +47,14 @@ impl Reader {
 
     fn row(&self, text: &str) -> Result<ImportRow, String> {
         let line = Line::parse(text)?;
-        let operation = &self.catalog.served(&line.operation).map_err(|problem| problem.detail)?.operation;
+        let key_space = self.catalog.key_space();
+        if key_space == KeySpace::Path {
+            return Err("a line has no path, so none can be imported where `key_space` is \"path\"".into());
+        }
+        let served = match self.catalog.served(&line.operation) {
+            Err(_) if key_space == KeySpace::Api && line.operation == KeySpace::SHARED => None,
+            served => Some(served.map_err(|problem| problem.detail)?),
+        };
         let listed = self.release.as_ref().map(|version| self.catalog.listed(&line.operation, version));
         let listed = listed.transpose().map_err(|problem| problem.detail)?;
         let expected = listed.map(|listed| listed.release.definition.digest.length_bytes());
@@ -62,17 +69,20 @@ impl Reader {
         if line.outcome.as_ref().is_some_and(|it| it.body.len() > self.max_outcome_bytes) {
             return Err("the body is over the host's limit for outcomes".into());
         }
-        let longest = operation.releases.iter().map(|listed| listed.settings.retention_ms()).max().unwrap_or_default();
+        let longest =
+            served.into_iter().flat_map(|it| &it.operation.releases).max_by_key(|listed| listed.settings.retention);
         let release = listed.map(|listed| listed.loaded()).transpose().map_err(|error| error.to_string())?;
         let record = NewRecord {
-            pin: release.filter(|_| digest.is_some()).map(|release| release.pin(&release.definition.version)),
+            pin: release
+                .filter(|_| digest.is_some())
+                .map(|release| release.pin(&release.definition.version, key_space)),
             digest: digest.map(|digest| self.keyring.seal(digest)),
-            request_hash: None,
             hash_key: self.keyring.current_id().map(str::to_owned),
-            retention_ms: listed.map_or(longest, |listed| listed.settings.retention_ms()),
+            retention_ms: Some(self.catalog.retention_ms(listed.or(longest))),
+            ..NewRecord::default()
         };
         Ok(ImportRow {
-            key: RecordKey { scope: line.scope, operation: operation.name.clone(), key: line.key },
+            key: RecordKey { scope: line.scope, operation: key_space.name_for(&line.operation.into()), key: line.key },
             outcome: line.outcome,
             record,
             created_at_ms: line.created_at_ms,

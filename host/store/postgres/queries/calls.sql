@@ -24,18 +24,8 @@ update canonhost.calls set sending = false, due_at_ms = canonhost.now_ms() + $6
 where scope = $1 and operation = $2 and key = $3 and tries = $5
   and $4 = (select created_at_ms from canonhost.records where scope = $1 and operation = $2 and key = $3);
 
--- name: delete_call
-delete from canonhost.calls where scope = $1 and operation = $2 and key = $3;
-
 -- name: delete_call_at_try
 delete from canonhost.calls where scope = $1 and operation = $2 and key = $3 and tries = $4 returning 1;
-
--- name: settle
-update canonhost.records
-set state = 'settled', status = $6, headers = $7, body = $8, expires_at_ms = canonhost.now_ms() + $9
-where scope = $1 and operation = $2 and key = $3 and created_at_ms = $4 and request_hash is not distinct from $5
-  and state in ('pending', 'ambiguous')
-returning 1;
 
 -- name: mark_ambiguous
 update canonhost.records set state = 'ambiguous'
@@ -44,3 +34,10 @@ where scope = $1 and operation = $2 and key = $3 and created_at_ms = $4 and stat
 -- name: delete_record
 delete from canonhost.records
 where scope = $1 and operation = $2 and key = $3 and created_at_ms = $4 and state = $5 returning 1;
+
+-- name: abandoned
+-- Of all pending records, only those of forwarded requests expire.
+select scope, operation, key, created_at_ms from canonhost.records
+where operation collate "POSIX" = $1 and state = 'pending' and created_at_ms < canonhost.now_ms() - $2
+  and expires_at_ms + 0 is not null
+order by created_at_ms limit 500;

@@ -41,10 +41,38 @@ set state = $3, first_activated = coalesce(first_activated, $4), last_activated 
 where operation = $1 and version = $2;
 
 -- name: forget_records
-delete from canonhost.records where operation = $1 and (release = $2 or reader = $2);
+delete from canonhost.records where operation = $1 and (release = $2 or reader = $2)
+  or operation = '*' and (release = $1 || ' ' || $2 or substr(release, 1, length($1) + 1) = $1 || ' ' and reader = $2);
 
 -- name: forget_revisions
 delete from canonhost.revisions where operation = $1 and version = $2;
 
 -- name: forget_release
 delete from canonhost.releases where operation = $1 and version = $2;
+
+-- name: api_settings
+select settings from canonhost.api_settings order by generation desc limit 1;
+
+-- name: set_api_settings
+insert into canonhost.api_settings (generation, settings, applied_at_ms) values ($1, $2, canonhost.now_ms());
+
+-- name: has_records
+select exists (select 1 from canonhost.records);
+
+-- name: has_no_records
+select 1 where not exists (select 1 from canonhost.records);
+
+-- name: forget_all_records
+delete from canonhost.records;
+
+-- name: forget_all_calls
+delete from canonhost.calls;
+
+-- name: forget_all_reconciliations
+delete from canonhost.doubts;
+
+-- name: stop_attempts
+-- Waits for the attempts that have checked the generation, and keeps all others from checking it until the commit. The
+-- row lock fails those whose snapshot is older than that; see `canonhost.check_snapshot`.
+do $$ begin set local lock_timeout = '5s'; lock table canonhost.records in access exclusive mode; perform from
+canonhost.catalogue for update; end $$;

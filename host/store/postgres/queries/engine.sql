@@ -94,11 +94,14 @@ delete from canonhost.ticket_revocations where ctid in (
 -- name: import
 insert into canonhost.records
 select stored.*
-from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) as line (
+from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) as line (
   scope, operation, key, release, reader, canonicalizer, response_version, digest, request_hash, hash_key, retention_ms,
-  status, headers, body, created_at_ms
+  pin_details, status, headers, body, created_at_ms
 ), canonhost.record_row(
-  row(scope, operation, key, release, reader, canonicalizer, response_version, digest, request_hash, hash_key, retention_ms),
+  row(
+    scope, operation, key, release, reader, canonicalizer, response_version, digest, request_hash, hash_key, retention_ms,
+    pin_details
+  ),
   case when status is null then 'ambiguous' else 'settled' end, status, headers, body, canonhost.now_ms(),
   coalesce(created_at_ms, canonhost.now_ms())
 ) stored

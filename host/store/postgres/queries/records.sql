@@ -20,7 +20,7 @@ where operation collate "POSIX" = $1 and state = $2 and created_at_ms >= $3 and 
 order by created_at_ms desc, scope desc, key desc limit $7;
 
 -- name: set_pin
-update canonhost.records set release = $4, reader = $4, canonicalizer = $5, response_version = $6
+update canonhost.records set release = $4, reader = $5, canonicalizer = $6, response_version = $7
 where scope = $1 and operation = $2 and key = $3 and release = '' and state <> 'redacted' returning 1;
 
 -- name: set_overrides
@@ -30,7 +30,7 @@ where scope = $1 and operation = $2 and key = $3 and coalesce(vouches, '[]') = $
 -- name: redact
 update canonhost.records
 set state = 'redacted', digest = null, request_hash = null, hash_key = null, vouches = null, status = null,
-    headers = null, body = null
+    headers = null, body = null, pin_details = null
 where scope = $1 and operation = $2 and key >= $3 and key <= $4 and state <> 'redacted' returning 1;
 
 -- name: redact_calls

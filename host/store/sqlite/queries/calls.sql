@@ -23,18 +23,8 @@ update canonhost_calls set sending = false, due_at_ms = cast(unixepoch('subsec')
 where scope = ?1 and operation = ?2 and key = ?3 and tries = ?5
   and ?4 = (select created_at_ms from canonhost_records where scope = ?1 and operation = ?2 and key = ?3);
 
--- name: delete_call
-delete from canonhost_calls where scope = ?1 and operation = ?2 and key = ?3;
-
 -- name: delete_call_at_try
 delete from canonhost_calls where scope = ?1 and operation = ?2 and key = ?3 and tries = ?4 returning 1;
-
--- name: settle
-update canonhost_records
-set state = 'settled', status = ?6, headers = ?7, body = ?8, expires_at_ms = cast(unixepoch('subsec') * 1000 as integer) + ?9
-where scope = ?1 and operation = ?2 and key = ?3 and created_at_ms = ?4 and request_hash is not distinct from ?5
-  and state in ('pending', 'ambiguous')
-returning 1;
 
 -- name: mark_ambiguous
 update canonhost_records set state = 'ambiguous'
@@ -43,3 +33,9 @@ where scope = ?1 and operation = ?2 and key = ?3 and created_at_ms = ?4 and stat
 -- name: delete_record
 delete from canonhost_records
 where scope = ?1 and operation = ?2 and key = ?3 and created_at_ms = ?4 and state = ?5 returning 1;
+
+-- name: abandoned
+select scope, operation, key, created_at_ms from canonhost_records
+where operation = ?1 and state = 'pending' and created_at_ms < cast(unixepoch('subsec') * 1000 as integer) - ?2
+  and expires_at_ms + 0 is not null
+order by created_at_ms limit 500;

@@ -43,10 +43,36 @@ set state = ?3, first_activated = coalesce(first_activated, ?4), last_activated 
 where operation = ?1 and version = ?2;
 
 -- name: forget_records
-delete from canonhost_records where operation = ?1 and (release = ?2 or reader = ?2);
+delete from canonhost_records where operation = ?1 and (release = ?2 or reader = ?2)
+  or operation = '*' and (release = ?1 || ' ' || ?2 or substr(release, 1, length(?1) + 1) = ?1 || ' ' and reader = ?2);
 
 -- name: forget_revisions
 delete from canonhost_revisions where operation = ?1 and version = ?2;
 
 -- name: forget_release
 delete from canonhost_releases where operation = ?1 and version = ?2;
+
+-- name: api_settings
+select settings from canonhost_api_settings order by generation desc limit 1;
+
+-- name: set_api_settings
+insert into canonhost_api_settings (generation, settings, applied_at_ms) values (?1, ?2, cast(unixepoch('subsec') * 1000 as integer));
+
+-- name: has_records
+select exists (select 1 from canonhost_records);
+
+-- name: has_no_records
+select 1 where not exists (select 1 from canonhost_records);
+
+-- name: forget_all_records
+delete from canonhost_records;
+
+-- name: forget_all_calls
+delete from canonhost_calls;
+
+-- name: forget_all_reconciliations
+delete from canonhost_doubts;
+
+-- name: stop_attempts
+-- The one writer runs no attempt during this transaction anyway.
+select 1;

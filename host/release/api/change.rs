@@ -1,0 +1,49 @@
+//! What a change of `api.toml` does to the records that exist.
+
+use super::{ApiSettings, CallerSettings};
+
+/// The edits that would make existing records' keys new or unreadable, and so need an empty ledger. `None` stands for no
+/// file. `runs_effects` says whether the host itself runs any release's effect.
+pub fn key_changing_edits(
+    old: Option<&ApiSettings>,
+    new: Option<&ApiSettings>,
+    runs_effects: bool,
+) -> Vec<&'static str> {
+    let without_file = ApiSettings::default();
+    let (old, new) = match (old, new) {
+        (Some(_), None) => return vec!["deleting the file"],
+        (old, new) => (old.unwrap_or(&without_file), new.unwrap_or(&without_file)),
+    };
+    let scope_source =
+        |api: &ApiSettings| api.caller.clone().map(|it| CallerSettings { cache_for: Default::default(), ..it });
+    let (old_labels, new_labels) = (&old.version.labels, &new.version.labels);
+    let edits = [
+        (old.key_space() != new.key_space(), "another `key_space`"),
+        (old.key_location() != new.key_location(), "another place for the key"),
+        (scope_source(old) != scope_source(new), "another way to find the scope in [caller]"),
+        (
+            (&old.version.header, &old.version.query) != (&new.version.header, &new.version.query),
+            "another place for the version",
+        ),
+        (old.version.default != new.version.default, "another default version"),
+        (!new_labels.starts_with(old_labels), "any change to `labels` but appending"),
+        // Retries that name a major would be refused. A service gets such a request all the same.
+        (runs_effects && old_labels.is_empty() && !new_labels.is_empty(), "labels in place of majors"),
+        (old.service.is_some() && new.service.is_none(), "removing [service]"),
+    ];
+    edits.into_iter().filter(|(is_made, _)| *is_made).map(|(_, edit)| edit).collect()
+}
+
+/// The edits after which a retry reaches the service again.
+pub fn warnings(old: Option<&ApiSettings>, new: Option<&ApiSettings>) -> Vec<String> {
+    let (old, Some(new)) = (old.and_then(|api| api.service.as_ref()), new.and_then(|api| api.service.as_ref())) else {
+        return Vec::new();
+    };
+    let added = new.unprotected.iter().filter(|route| old.is_none_or(|old| !old.unprotected.contains(route)));
+    let mut warnings: Vec<_> =
+        added.map(|route| format!("{route} is `unprotected`, so a retry there reaches the service again")).collect();
+    if new.observe {
+        warnings.push("with `observe = true` nothing is protected: every retry reaches the service again".into());
+    }
+    warnings
+}

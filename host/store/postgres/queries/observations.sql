@@ -1,0 +1,7 @@
+-- name: add
+insert into canonhost.observations as earlier (route, verdict, reason, count, last_at_ms)
+values ($1, $2, $3, $4, canonhost.now_ms())
+on conflict (route, verdict, reason) do update set count = earlier.count + excluded.count, last_at_ms = excluded.last_at_ms;
+
+-- name: list
+select route, verdict, reason, count, last_at_ms from canonhost.observations order by route, count desc, verdict, reason;
