@@ -1,6 +1,7 @@
 //! The real binary, on real databases, with real components. It is one test binary, since each is slow to link.
 
 mod administration;
+mod api_file;
 mod applications;
 mod authentication;
 mod authoring;
@@ -13,6 +14,7 @@ mod effects;
 mod faults;
 mod formats;
 mod gallery;
+mod gateway;
 mod imports;
 mod layers;
 mod ledger;

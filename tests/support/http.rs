@@ -142,6 +142,9 @@ impl Reply {
 
     /// `executed`, `replayed`, `ticket`, or a problem's code.
     pub fn verdict(&self) -> String {
+        if let Some(code) = self.header("canonhost-problem") {
+            return code.into();
+        }
         match (self.header("content-type"), self.header("idempotent-replayed"), self.header("canonhost-ticket")) {
             (_, Some("true"), _) => "replayed".into(),
             (.., Some(_)) => "ticket".into(),
