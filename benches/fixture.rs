@@ -28,11 +28,15 @@ fn example(file: &str) -> String {
 
 impl Fixture {
     pub fn new(engine: Engine) -> Self {
+        Self::with_settings(engine, &[])
+    }
+
+    pub fn with_settings(engine: Engine, environment: &[(&str, &str)]) -> Self {
         let cluster = (engine == Engine::Postgres).then(|| Cluster::start(&[]).expect("PostgreSQL's server programs"));
         let database =
             cluster.as_ref().map_or_else(|| Database::new(engine).unwrap(), |cluster| Database::at(&cluster.url()));
         database.script(&example(database.either("setup.sqlite.sql", "setup.postgres.sql")));
-        let host = Host::start(&database);
+        let host = Host::start_with(&database, environment);
         Self {
             world: World { token: host.token("bench"), host, database, project: TempDir::new().unwrap() },
             _cluster: cluster,

@@ -1,10 +1,12 @@
--- Arguments: body file, key prefix, how many keys to cycle over (0 for a new one each time), token, major.
+-- Arguments: body file, key prefix, how many keys to cycle over (0 for a new one each time), token, major,
+-- media type.
 local sent, body, prefix, keys = 0
-local headers = { ["Content-Type"] = "application/json" }
+local headers = {}
 
 function init(args)
   body, prefix, keys = io.open(args[1]):read("*a"), args[2], tonumber(args[3])
   headers["Authorization"], headers["Schema-Version"] = "Bearer " .. args[4], args[5]
+  headers["Content-Type"] = args[6]
 end
 
 function request()

@@ -13,6 +13,7 @@ pub struct Load {
     pub url: String,
     pub token: String,
     pub body: String,
+    pub media_type: String,
     pub major: u64,
     pub connections: usize,
     pub seconds: u64,
@@ -33,7 +34,8 @@ pub struct Figures {
 impl Load {
     pub fn new(url: String, token: &str) -> Self {
         let seconds = std::env::var("CANONHOST_BENCH_SECONDS").map_or(4, |seconds| seconds.parse().unwrap());
-        Self { url, token: token.into(), body: ORDER.into(), major: 1, connections: 32, seconds, keys: None }
+        let (body, media_type) = (ORDER.into(), "application/json".into());
+        Self { url, token: token.into(), body, media_type, major: 1, connections: 32, seconds, keys: None }
     }
 
     pub fn alone(&self) -> Self {
@@ -70,7 +72,8 @@ impl Load {
         ]);
         wrk.arg(crate::support::repository().join("benches/load.lua")).args([&self.url, "--"]).arg(body.path());
         let printed =
-            Printed::by(wrk.args([&prefix, &keys.to_string(), &self.token, &self.major.to_string()])).success();
+            Printed::by(wrk.args([&prefix, &keys.to_string(), &self.token, &self.major.to_string(), &self.media_type]))
+                .success();
         let numbers: Vec<f64> =
             printed.lines().last().unwrap().split('\t').map(|number| number.parse().unwrap()).collect();
         let [answers, microseconds, refusals, broken, p50, p99] = numbers[..] else { panic!("wrk printed {printed}") };

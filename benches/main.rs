@@ -5,6 +5,7 @@ mod adoption;
 mod baselines;
 mod commands;
 mod fixture;
+mod gateway;
 mod load;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the benchmarks use a part of the tests' harness")]
@@ -12,12 +13,13 @@ mod scale;
 mod support;
 mod throughput;
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: [(&str, fn()); 10] = [
     ("first", throughput::first_attempts),
     ("retries", throughput::retries),
     ("sizes", throughput::sizes),
     ("overload", throughput::overload),
     ("adoption", adoption::modes),
+    ("gateway", gateway::forwarding),
     ("outbox", adoption::outbox),
     ("million", scale::a_million_records),
     ("ten-million", scale::ten_million_records),
