@@ -12,6 +12,7 @@ on_both_databases!(
     change_that_would_make_keys_new_is_refused_while_there_are_records,
     identical_retry_replays_on_every_host_across_each_accepted_change,
     api_file_and_releases_are_applied_together_or_not_at_all,
+    api_file_waits_until_every_host_can_follow_it,
 );
 
 const VERSIONS: &str = "[version]\nheader = \"Shop-Version\"\nlabels = [\"a\", \"b\"]\ndefault = \"a\"";
@@ -150,4 +151,14 @@ fn api_file_and_releases_are_applied_together_or_not_at_all(database: Database) 
 
     remove_file();
     apply().refusal(&["records", "deleting"]);
+}
+
+fn api_file_waits_until_every_host_can_follow_it(database: Database) {
+    let world = World::on(database, &[]);
+    // A host of ledger format 1 reports itself so. This one never falls silent.
+    let old_host = "insert into canonhost.hosts (id, generation, seen_at_ms) values ('old', 1000000, 9000000000000000)";
+    world.database.try_query(old_host).unwrap();
+    apply_text(&world, "key_header = \"Request-Id\"").refusal(&["api.toml", "host"]);
+    world.database.try_query("delete from canonhost.hosts where id = 'old'").unwrap();
+    assert!(apply_text(&world, "key_header = \"Request-Id\"").success().contains("applied api.toml"));
 }
