@@ -4,6 +4,7 @@
 mod changes;
 mod clients;
 mod dialect;
+mod gateway;
 mod operator;
 mod oracle;
 
