@@ -4,6 +4,7 @@ mod administration;
 mod applications;
 mod authentication;
 mod authoring;
+mod compiled_plugins;
 mod console;
 mod database_url;
 mod defaults;

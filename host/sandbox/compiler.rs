@@ -41,15 +41,14 @@ impl Compiler {
     }
 
     pub fn cached(&self, sha256: &Digest) -> Option<Component> {
-        // SAFETY: only this user can write to the cache, and its files are replaced whole, never changed.
-        unsafe { Component::deserialize_file(&self.engine, self.cache.as_ref()?.path(sha256)) }.ok()
+        self.cache.as_ref()?.get(sha256)
     }
 
     pub fn compile(&self, sha256: &Digest, bytes: &[u8]) -> Result<Component, String> {
         let _turn = self.one_at_a_time.lock();
         let code = self.spawn_child(bytes).map_err(|error| format!("{error:#}"))?;
         if let Some(Err(error)) = self.cache.as_ref().map(|cache| cache.put(sha256, &code)) {
-            tracing::warn!("a compiled plugin was not cached: {error}");
+            tracing::warn!("a compiled plugin was not cached: {error:#}");
         }
         // SAFETY: this same program has just made the code.
         let from_memory = || unsafe { Component::deserialize(&self.engine, &code) };
