@@ -25,6 +25,7 @@ mod postgres;
 mod providers;
 mod publishing;
 mod real_apis;
+mod real_services;
 mod redaction;
 mod requests;
 mod rollout;

@@ -1,27 +1,27 @@
-//! Applications that keep their own transaction, and a service that stays as it is behind nginx.
+//! Applications that keep their own transaction.
 
 mod examples;
 pub mod install;
-mod nginx;
 pub mod session;
 pub mod tickets;
 
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
+use rustix::process::{Pid, Signal};
 use tempfile::NamedTempFile;
 
 use crate::support::eventually;
 
 /// A server process that ends with the test.
-struct Process {
+pub struct Process {
     child: Child,
-    url: String,
+    pub url: String,
     log: NamedTempFile,
 }
 
 impl Process {
-    fn listening(command: &mut Command, port: u16) -> Self {
+    pub fn listening(command: &mut Command, port: u16) -> Self {
         let log = NamedTempFile::new().unwrap();
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
         let mut process = Self { child, url: format!("http://127.0.0.1:{port}"), log };
@@ -30,6 +30,12 @@ impl Process {
             TcpStream::connect(("127.0.0.1", port)).ok()
         });
         process
+    }
+
+    /// For a server with workers, which would outlive a kill.
+    pub fn stop(&mut self) {
+        _ = rustix::process::kill_process(Pid::from_child(&self.child), Signal::TERM);
+        _ = self.child.wait();
     }
 }
 

@@ -4,4 +4,4 @@ mod examples;
 mod plugin_test;
 mod projects;
 mod scaffold;
-mod work_dir;
+pub mod work_dir;
