@@ -22,6 +22,8 @@ impl Shop {
         command.args(["-m", "gunicorn", "shop.wsgi", "--preload", "--no-control-socket", "--bind"]);
         command.arg(format!("127.0.0.1:{port}")).current_dir(fixture("django"));
         command.env("SHOP_DATABASE", folder.path().join("shop.db")).env("PYTHONDONTWRITEBYTECODE", "1");
+        // The order of the methods in `Allow` is that of a set.
+        command.env("PYTHONHASHSEED", "0");
         Some(Self { gunicorn: Process::listening(&mut command, port), folder })
     }
 

@@ -116,12 +116,14 @@ fn a_lost_reply_charges_once_and_a_changed_amount_is_an_idempotency_error(sdk: S
 
 #[test]
 fn the_node_sdk_charges_once() {
-    Sdk::node().map(a_lost_reply_charges_once_and_a_changed_amount_is_an_idempotency_error);
+    let Some(sdk) = Sdk::node() else { return };
+    a_lost_reply_charges_once_and_a_changed_amount_is_an_idempotency_error(sdk);
 }
 
 #[test]
 fn the_python_sdk_charges_once() {
-    Sdk::python().map(a_lost_reply_charges_once_and_a_changed_amount_is_an_idempotency_error);
+    let Some(sdk) = Sdk::python() else { return };
+    a_lost_reply_charges_once_and_a_changed_amount_is_an_idempotency_error(sdk);
 }
 
 #[test]
