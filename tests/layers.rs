@@ -8,18 +8,19 @@ use walkdir::WalkDir;
 use crate::support::repository;
 
 /// Each of the host's modules, lowest first, with the modules that it may import.
-const LAYERS: [(&str, &[&str]); 11] = [
+const LAYERS: [(&str, &[&str]); 12] = [
     ("files", &[]),
     ("protocol", &[]),
     ("queue", &[]),
     ("sql", &[]),
+    ("tls", &[]),
     ("sandbox", &["protocol"]),
     ("release", &["files", "protocol", "sandbox", "sql"]),
-    ("store", &["protocol", "queue", "sql"]),
-    ("delivery", &["protocol", "release", "store"]),
+    ("store", &["protocol", "queue", "sql", "tls"]),
+    ("delivery", &["protocol", "release", "store", "tls"]),
     ("service", &["delivery", "files", "protocol", "queue", "release", "sandbox", "sql", "store"]),
-    ("api", &["files", "protocol", "release", "service"]),
-    ("cli", &["api", "delivery", "files", "protocol", "release", "sandbox", "service"]),
+    ("api", &["files", "protocol", "release", "service", "tls"]),
+    ("cli", &["api", "delivery", "files", "protocol", "release", "sandbox", "service", "tls"]),
 ];
 
 const LIBRARIES: [(&str, &str); 5] = [

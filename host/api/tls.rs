@@ -7,11 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::files::read_text;
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider needs a large C build")]
-pub fn cryptography() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
+use crate::tls::cryptography;
 
 pub fn config(chain_path: &Path, key_path: &Path) -> anyhow::Result<rustls::ServerConfig> {
     let chain = CertificateDer::pem_slice_iter(read_text(chain_path)?.as_bytes()).collect::<Result<Vec<_>, _>>();

@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
     if let Command::CompileComponent { layout } = command {
         compiler::run_child(layout);
     }
-    _ = crate::api::tls::cryptography().install_default();
+    _ = crate::tls::cryptography().install_default();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(command.run());
         runtime.shutdown_background();

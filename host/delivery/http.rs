@@ -31,7 +31,7 @@ pub type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
     let mut authorities = rustls::RootCertStore::empty();
     authorities.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+    rustls::ClientConfig::builder_with_provider(crate::tls::cryptography().into())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions of TLS")
         .with_root_certificates(authorities)

@@ -52,8 +52,7 @@ impl Mode {
 
 /// Reads every file now, so that a wrong path stops the start. With [`Mode::Disable`] it reads none.
 pub fn configure(parameters: &Parameters, mode: Mode) -> Result<MakeRustlsConnect, String> {
-    #[expect(deprecated, reason = "the post-quantum provider needs a large C build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(crate::tls::cryptography());
     let (trust, identity) = match mode {
         Mode::Disable => (None, None),
         _ => (trust(parameters, mode, &provider)?, identity(parameters, &provider)?),
