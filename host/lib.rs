@@ -16,4 +16,4 @@ pub mod sandbox;
 pub mod service;
 pub mod sql;
 pub mod store;
-mod tls;
+pub mod tls;

@@ -53,9 +53,12 @@ fn every_admin_route_lets_in_only_whom_it_should() {
 #[test]
 fn the_generated_references_in_the_docs_are_current() {
     let release_schema = Printed::by(canonhost().args(["release", "schema"])).json();
-    for (file, generated) in
-        [("admin-api.json", canonhost::api::openapi::document()), ("release.schema.json", release_schema)]
-    {
+    let api_schema = Printed::by(canonhost().args(["release", "schema", "--api"])).json();
+    for (file, generated) in [
+        ("admin-api.json", canonhost::api::openapi::document()),
+        ("release.schema.json", release_schema),
+        ("api.schema.json", api_schema),
+    ] {
         let path = repository().join("docs").join(file);
         if std::env::var_os("CANONHOST_TEST_BLESS").is_some() {
             std::fs::write(&path, serde_json::to_string_pretty(&generated).unwrap() + "\n").unwrap();

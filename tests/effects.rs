@@ -49,13 +49,21 @@ impl Bench {
 
     async fn attempt(&self, name: &str) -> String {
         let (version, digest) = (semver::Version::new(1, 0, 0), Digest::of(name));
-        let pin = Pin { release: version.clone(), reader: version, canonicalizer: digest.clone(), response_version: 1 };
+        let pin = Pin {
+            operation: None,
+            release: version.clone(),
+            reader: version,
+            canonicalizer: digest.clone(),
+            response_version: 1,
+        };
         let record = NewRecord {
             pin: Some(pin),
+            plain_canonicalizer: None,
+            details: None,
             digest: Some(digest.clone()),
             request_hash: Some(digest),
             hash_key: None,
-            retention_ms: 60_000,
+            retention_ms: Some(60_000),
         };
         let work = Work::Sql { record, effect: self.effect.clone(), request: "{}".into(), volatile: "{}".into() };
         let key = RecordKey { scope: "alice".parse().unwrap(), operation: "pay".into(), key: name.parse().unwrap() };

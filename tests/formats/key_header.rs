@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{inputs, vector_files};
 use crate::support::public_data;
 
-fn read<T: AsRef<[u8]>>(values: &[T]) -> Result<String, Code> {
+fn read<T: AsRef<[u8]>>(values: &[T]) -> Result<Option<String>, Code> {
     let key = IdempotencyKey::from_header("Idempotency-Key", values.iter().map(AsRef::as_ref));
-    key.map(|key| key.to_string()).map_err(|problem| problem.code)
+    key.map(|key| key.map(|key| key.to_string())).map_err(|problem| problem.code)
 }
 
 fn is_key(text: &str) -> bool {
@@ -30,15 +30,20 @@ fn structured_field_vectors_give_their_key_but_for_three_differences() {
                 // Third, the lines of a repeated header are not joined.
                 _ => None,
             };
-            assert_eq!(read(&raw), expected.map(str::to_owned).ok_or(Code::KeyInvalid), "{}", case["name"]);
+            assert_eq!(
+                read(&raw),
+                expected.map(|key| Some(key.to_owned())).ok_or(Code::KeyInvalid),
+                "{}",
+                case["name"]
+            );
         }
     }
 }
 
 #[test]
 fn a_missing_key_differs_from_an_empty_overlong_or_repeated_one() {
-    assert_eq!(read::<&str>(&[]), Err(Code::KeyMissing));
-    assert_eq!(read(&["k".repeat(255)]), Ok("k".repeat(255)));
+    assert_eq!(read::<&str>(&[]), Ok(None));
+    assert_eq!(read(&["k".repeat(255)]), Ok(Some("k".repeat(255))));
     for values in [&[""][..], &["\"\""], &[&"k".repeat(256)], &["k", "k"]] {
         assert_eq!(read(values), Err(Code::KeyInvalid), "{values:?}");
     }
@@ -53,7 +58,7 @@ fn every_short_quoted_header_is_read_as_serde_json_reads_a_string() {
         headers = headers.iter().flat_map(|start| alphabet.map(|last| format!("{start}{last}"))).collect();
         for header in &headers {
             let theirs = serde_json::from_str::<String>(header).ok().filter(|key| is_key(key));
-            assert_eq!(read(&[header]).ok(), theirs, "{header:?}");
+            assert_eq!(read(&[header]).ok(), theirs.map(Some), "{header:?}");
         }
     }
 }
@@ -64,14 +69,14 @@ proptest! {
     #[test]
     fn a_key_is_the_same_quoted_and_bare(key in "[!#-~]([ -~]{0,40}[!-~])?") {
         // JSON escapes printable ASCII as a structured field does.
-        prop_assert_eq!(read(&[Value::from(key.as_str()).to_string()]), Ok(key.clone()));
-        prop_assert_eq!(read(&[&key]), Ok(key.clone()));
+        prop_assert_eq!(read(&[Value::from(key.as_str()).to_string()]), Ok(Some(key.clone())));
+        prop_assert_eq!(read(&[&key]), Ok(Some(key.clone())));
     }
 
     #[test]
     fn a_damaged_header_is_refused_or_gives_a_printable_key(bytes in inputs::mutated("\"[ -~]{0,8}\"", b"\"\\;= \t")) {
         match read(&[bytes]) {
-            Ok(key) => prop_assert!(is_key(&key), "{:?}", key),
+            Ok(key) => prop_assert!(key.as_deref().is_some_and(is_key), "{:?}", key),
             Err(code) => prop_assert_eq!(code, Code::KeyInvalid),
         }
     }

@@ -188,7 +188,7 @@ fn service_is_reached_over_tls_only_with_a_trusted_certificate() {
          -subj /CN=service -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE",
     );
     let certificate = folder.path().join("certificate.pem");
-    let tls = rustls::ServerConfig::builder_with_provider(canonhost::api::tls::cryptography().into());
+    let tls = rustls::ServerConfig::builder_with_provider(canonhost::tls::cryptography().into());
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(
         vec![CertificateDer::from_pem_file(&certificate).unwrap()],
         PrivateKeyDer::from_pem_file(folder.path().join("key.pem")).unwrap(),
