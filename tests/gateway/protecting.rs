@@ -20,21 +20,23 @@ fn first_answer_arrives_whole_and_its_replay_has_no_cookies(database: Database) 
     let request = gateway.post("\"k\"").body(TEN_RESPELLED).header("accept-encoding", "gzip").header("x-trace", "1");
     let first = request.gets("executed");
     assert_eq!(Vec::from_iter(first.headers.get_all("set-cookie")), ["a=1", "b=2"]);
+    assert_eq!(Vec::from_iter(first.headers.get_all("link")), ["</a>", "</b>"]);
     let call = gateway.service.last_call();
     assert_eq!((call.text(), call.header("idempotency-key")), (TEN_RESPELLED, vec!["\"k\""]));
     assert_eq!((call.header("accept-encoding"), call.header("x-trace")), (vec![], vec!["1"]));
+    assert_eq!(call.header("content-length"), [TEN_RESPELLED.len().to_string()]);
     assert_eq!(counted(&gateway.host, "executed"), 1);
 
     gateway.restart(&[]);
     let replay = gateway.post("k").header("x-trace", "2").gets("replayed");
     assert_eq!(replay.header("set-cookie"), None);
+    assert_eq!(Vec::from_iter(replay.headers.get_all("link")), ["</a>, </b>"]);
     for reply in [first, replay] {
         assert_eq!((reply.status, reply.text().as_str()), (201, "{ \"id\" : 7.0 }\n"));
         assert_eq!(
             (reply.header("location"), reply.header("content-type")),
             (Some("/pay/7"), Some("application/json"))
         );
-        assert_eq!(Vec::from_iter(reply.headers.get_all("link")), ["</a>", "</b>"]);
     }
 
     for method in ["PUT", "PATCH", "DELETE"] {

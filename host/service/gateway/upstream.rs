@@ -113,7 +113,9 @@ impl Upstream {
         let mut request = self.request(head, http::whole_body(body)).map_err(unsendable)?;
         // A retry may accept other encodings than the first request did.
         request.headers_mut().remove("accept-encoding");
-        request.headers_mut().extend(length.map(|length| (hyper::header::CONTENT_LENGTH, length.into())));
+        if let Some(length) = length {
+            request.headers_mut().insert(hyper::header::CONTENT_LENGTH, length.into());
+        }
         Ok(http::call(request, max_outcome_bytes).boxed())
     }
 }
