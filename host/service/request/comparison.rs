@@ -6,12 +6,11 @@ use semver::Version;
 
 use super::RoutedRequest;
 use super::details::Sealer;
-use super::first_attempt::read_for_service;
 use crate::protocol::details::{Leeway, judge_mismatch};
 use crate::protocol::known_key::{self, Difference, ReconciliationReason, Verdict};
 use crate::protocol::{
-    Digest, Keyring, Outcome, OutcomeCipher, Problem, Record, RecordKey, ReleaseId, RequestDetails, Route,
-    representation,
+    Digest, InterpretError, Interpreter, Keyring, Outcome, OutcomeCipher, Problem, Record, RecordKey, ReleaseId,
+    RequestDetails, Route, representation,
 };
 use crate::release::{Listed, Operation, PluginError, RawBody, RawRequest, Reading, plain};
 use crate::sandbox::{Meter, Plugin};
@@ -274,10 +273,20 @@ impl Comparison {
         reader.map_or(Ok(false), |listed| listed.loaded()?.merges_requests())
     }
 
+    /// Whether a release may take the retry and another request for one. What a release says of the service stays true
+    /// when it is deactivated or fails, so every release of the major counts unless it refuses the retry.
     fn retry_release_merges(&self, meter: &mut Meter) -> Result<bool, PluginError> {
-        let merges = |reading: &mut Reading<'_>, major| match read_for_service(reading, major)? {
-            Some(plan) => reading.operation.releases[plan.reader].release.merges_requests(),
-            None => Ok(false),
+        let merges = |reading: &mut Reading<'_>, major| {
+            let operation = reading.operation;
+            for id in operation.lineage.of_major(major) {
+                let Ok(release) = operation.releases[id].loaded() else { return Ok(true) };
+                match release.merges_requests()?.then(|| reading.read(id)) {
+                    None | Some(Err(InterpretError::Refused(_))) => {}
+                    Some(Err(InterpretError::Failed(error))) if error.is_transient() => return Err(error),
+                    Some(_) => return Ok(true),
+                }
+            }
+            Ok(false)
         };
         Ok(self.with_reading(meter, merges)? == Some(true))
     }

@@ -106,7 +106,7 @@ impl FirstAttempt {
 
 /// `None` unless an active release reads the request. A release only adds understanding, so not even its failure keeps
 /// a request from the service.
-pub(super) fn read_for_service(reading: &mut Reading<'_>, major: u64) -> Result<Option<Plan>, PluginError> {
+fn read_for_service(reading: &mut Reading<'_>, major: u64) -> Result<Option<Plan>, PluginError> {
     let Some(reader) = reading.operation.lineage.reader(major) else { return Ok(None) };
     match reading.read(reader) {
         Ok(request) => Ok(Some(Plan { reader, release: reader, request })),
