@@ -343,6 +343,9 @@ declare
     decode(claims ->> 'request_hash', 'hex'), claims ->> 'hash_key', (claims ->> 'retention_ms')::bigint,
     claims ->> 'pin_details'
   );
+  -- In a key space that operations share, the key names no operation, and `release` is "OPERATION VERSION".
+  release_operation text := coalesce(substring(r.release from '^(.*) '), r.operation);
+  release_version text := substring(r.release from '[^ ]*$');
   now_ms bigint;
 begin
   perform pg_advisory_xact_lock(canonhost.lock_id(r.scope, r.operation, r.key));
@@ -353,15 +356,15 @@ begin
   -- Under snapshot isolation a plain read could miss a deactivation or a refusal, where these fail instead.
   if current_setting('transaction_isolation') <> 'read committed' then
     perform canonhost.check_snapshot();
-    perform from canonhost.releases where operation = r.operation and version in (r.release, r.reader) for share;
+    perform from canonhost.releases where operation = release_operation and version in (release_version, r.reader) for share;
     insert into canonhost.ticket_revocations values (r.scope, r.operation, r.key, -1, 0) on conflict do nothing;
   end if;
   if (
     select count(*) from canonhost.releases
-    where operation = r.operation and version in (r.release, r.reader) and state = 'active'
-      and (version <> r.release or revision = (claims ->> 'revision')::bigint)
+    where operation = release_operation and version in (release_version, r.reader) and state = 'active'
+      and (version <> release_version or revision = (claims ->> 'revision')::bigint)
       and coalesce(last_activated, 0) <= (claims ->> 'generation')::bigint
-  ) < (case when r.release = r.reader then 1 else 2 end) then
+  ) < (case when release_version = r.reader then 1 else 2 end) then
     raise exception 'canonhost: this ticket''s release is no longer active' using errcode = 'CH003';
   end if;
   -- Reading `records` keeps a change of api.toml waiting from here on. A host of format 1 gives no time of issue.
