@@ -21,7 +21,7 @@ queries! {
     fn postpone(key: &RecordKey, created_at_ms: i64, tries: i64, delay: Duration);
     fn abandoned(key_space: &str, lease: Duration) -> (RecordKey, i64);
     fn delete_call_at_try(key: &RecordKey, tries: i64);
-    fn mark_ambiguous(key: &RecordKey, created_at_ms: i64);
+    fn mark_ambiguous(key: &RecordKey, created_at_ms: i64, retention_ms: Option<i64>);
     fn delete_record(key: &RecordKey, created_at_ms: i64, state: &str);
 }
 
@@ -79,7 +79,7 @@ impl Store {
     /// Leaves the record to an operator. False if it has changed, or a later try has begun.
     pub async fn mark_ambiguous(&self, CallTry { key, created_at_ms, number }: &CallTry, reason: &str) -> Result<bool> {
         let queries = [
-            mark_ambiguous(key, *created_at_ms).required(),
+            mark_ambiguous(key, *created_at_ms, None).required(),
             delete_call_at_try(key, *number).required(),
             // This reason matters more than any that a retry has left.
             reconciliations::close(key),
@@ -94,9 +94,16 @@ impl Store {
         self.write(Priority::Request, queries).await
     }
 
-    /// Leaves the record of a forwarded request to an operator. False if it was no longer pending.
-    pub async fn mark_forwarded_ambiguous(&self, key: &RecordKey, created_at_ms: i64, reason: &str) -> Result<bool> {
-        let mark = mark_ambiguous(key, created_at_ms).required();
+    /// Leaves the record of a forwarded request to an operator. False if it was no longer pending. Its retention starts
+    /// now if it is given, and otherwise at the end of the call's lease.
+    pub async fn mark_forwarded_ambiguous(
+        &self,
+        key: &RecordKey,
+        created_at_ms: i64,
+        retention_ms: Option<i64>,
+        reason: &str,
+    ) -> Result<bool> {
+        let mark = mark_ambiguous(key, created_at_ms, retention_ms).required();
         self.write(Priority::Request, [mark, reconciliations::close(key), reconciliations::open(key, reason)]).await
     }
 

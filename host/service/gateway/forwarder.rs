@@ -112,7 +112,7 @@ impl Forwarder {
     pub async fn give_up(&self, key: &RecordKey, created_at_ms: i64) -> Result<(), StoreError> {
         self.calls
             .store
-            .mark_forwarded_ambiguous(key, created_at_ms, "the host that forwarded it is gone")
+            .mark_forwarded_ambiguous(key, created_at_ms, None, "the host that forwarded it is gone")
             .await
             .map(drop)
     }
@@ -169,7 +169,8 @@ impl Forwarder {
         };
         // If this fails, the record is given up when its lease ends.
         if !is_in_doubt
-            && let Err(error) = self.calls.store.mark_forwarded_ambiguous(&current.key, created_at_ms, &cause).await
+            && let Err(error) =
+                self.calls.store.mark_forwarded_ambiguous(&current.key, created_at_ms, Some(retention_ms), &cause).await
         {
             tracing::warn!(%error, "a call in doubt was not marked so");
         }

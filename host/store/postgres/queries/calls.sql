@@ -28,7 +28,7 @@ where scope = $1 and operation = $2 and key = $3 and tries = $5
 delete from canonhost.calls where scope = $1 and operation = $2 and key = $3 and tries = $4 returning 1;
 
 -- name: mark_ambiguous
-update canonhost.records set state = 'ambiguous'
+update canonhost.records set state = 'ambiguous', expires_at_ms = coalesce(canonhost.now_ms() + $5, expires_at_ms)
 where scope = $1 and operation = $2 and key = $3 and created_at_ms = $4 and state = 'pending' returning 1;
 
 -- name: delete_record

@@ -27,7 +27,8 @@ where scope = ?1 and operation = ?2 and key = ?3 and tries = ?5
 delete from canonhost_calls where scope = ?1 and operation = ?2 and key = ?3 and tries = ?4 returning 1;
 
 -- name: mark_ambiguous
-update canonhost_records set state = 'ambiguous'
+update canonhost_records
+set state = 'ambiguous', expires_at_ms = coalesce(cast(unixepoch('subsec') * 1000 as integer) + ?5, expires_at_ms)
 where scope = ?1 and operation = ?2 and key = ?3 and created_at_ms = ?4 and state = 'pending' returning 1;
 
 -- name: delete_record
