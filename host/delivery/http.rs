@@ -100,10 +100,18 @@ pub fn explain(error: impl Into<anyhow::Error>) -> String {
 
 /// Waits for the answer's head, for as long as the server takes.
 pub async fn send(request: Request<Body>) -> Result<Response<Incoming>, SendError> {
-    CLIENT.with(|client| client.request(request)).await.map_err(|error| match error.is_connect() {
-        true => SendError::NotSent(explain(error)),
-        false => SendError::Broken(explain(error)),
+    CLIENT.with(|client| client.request(request)).await.map_err(|error| {
+        match error.is_connect() || was_never_started(&error) {
+            true => SendError::NotSent(explain(error)),
+            false => SendError::Broken(explain(error)),
+        }
     })
+}
+
+/// A server that is shutting down can close a new connection before the request is written to it. Over HTTP/1, hyper
+/// calls a request canceled only if it had not begun to write it.
+fn was_never_started(error: &hyper_util::client::legacy::Error) -> bool {
+    std::error::Error::source(error).and_then(|cause| cause.downcast_ref()).is_some_and(hyper::Error::is_canceled)
 }
 
 /// Also reads the answer, up to `max_bytes` of headers and body.
