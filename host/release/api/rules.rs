@@ -26,6 +26,9 @@ fn require(holds: bool, keys: &str, reason: &str) -> Result<(), Mistake> {
 
 /// The scheme, host and port of a service's URL, which may have nothing else.
 pub fn origin(text: &str) -> Result<String, String> {
+    if !text.contains("://") {
+        return Err("start the URL with http:// or https://".into());
+    }
     let url = Endpoint::parse(text)?;
     match (url.path(), url.query()) {
         ("/", None) => Ok(url.origin().ascii_serialization()),
