@@ -19,7 +19,7 @@ fn id_is_the_scope_and_no_two_callers_share_one(database: Database) {
     gateway.post("k").token(&gateway.token).gets("replayed");
     gateway.post("own").token(&gateway.token).gets("executed");
     assert!(gateway.service.last_call().header("authorization").is_empty());
-    gateway.post("own").token("ch_unknown").gets("unauthenticated");
+    gateway.post("own").token(&format!("ch_{}", "0".repeat(48))).gets("unauthenticated");
     assert_eq!(gateway.service.lookups().len(), 3);
 
     let long = "x".repeat(5000);

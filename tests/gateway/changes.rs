@@ -99,7 +99,12 @@ fn apply_warns_of_what_lets_a_retry_through_and_audits_each_change() {
     let gateway = Gateway::new(USUAL);
     let audited = || {
         let entries = gateway.host.cli("audit --json").json();
-        entries.as_array().unwrap().iter().filter(|entry| entry["action"] == "apply api.toml").count()
+        entries
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["action"] == "apply" && entry["subject"] == "api.toml")
+            .count()
     };
     gateway.post("k").gets("executed");
     assert!(!gateway.apply(Api { keys: "# Only a comment.", ..USUAL }).success().contains("applied api.toml"));

@@ -41,13 +41,14 @@ fn status_decides_whether_the_key_is_new_settled_or_in_doubt(database: Database)
     }
     assert_eq!(gateway.service.call_count(), 25);
 
-    gateway.apply(Api { service: "not_executed = [400, 503]", ..USUAL }).success();
-    for (status, verdict) in [(400, "executed"), (503, "executed"), (429, "replayed")] {
+    gateway.apply(Api { service: "not_executed = [503]", ..USUAL }).refusal(&["does not prove that nothing ran"]);
+    gateway.apply(Api { service: "not_executed = [400, 404]", ..USUAL }).success();
+    for (status, verdict) in [(400, "executed"), (404, "executed"), (429, "replayed")] {
         let request = gateway.post(&format!("listed-{status}"));
         gateway.expect_relayed(&request, status);
         request.gets(verdict);
     }
-    gateway.post("503").gets("needs-reconciliation");
+    assert_eq!(gateway.post("404").gets("replayed").status, 404);
 }
 
 fn late_answer_settles_its_own_try_unless_an_operator_has_spoken(database: Database) {

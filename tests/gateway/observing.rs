@@ -47,7 +47,7 @@ fn report_counts_what_would_have_been_replayed_or_refused(database: Database) {
 #[test]
 fn every_request_gets_the_services_answer_whatever_would_have_refused_it() {
     let settings =
-        [("CANONHOST_MAX_BODY_BYTES", "1024"), ("CANONHOST_MAX_CALLS", "1"), ("CANONHOST_DUPLICATE_WAIT", "60s")];
+        [("CANONHOST_MAX_BODY_BYTES", "1024"), ("CANONHOST_MAX_CALLS", "2"), ("CANONHOST_DUPLICATE_WAIT", "60s")];
     let gateway = Gateway::on(sqlite(), Api { keys: "key_required = true", ..OBSERVING }, &settings);
     gateway.service.script_lookups([Act::Hold, Act::status(500), Act::status(500)]);
     gateway.post("ask-hangs").token("bob.1").gets("executed");

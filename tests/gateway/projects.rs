@@ -16,8 +16,8 @@ fn run(folder: &Path, words: &str) -> Printed {
 
 /// A keyed mutation to the address that `dev` prints.
 fn payment(dev: &mut Dev) -> Request {
-    let line = dev.line("curl ");
-    let address = line.split("http://").nth(1).unwrap().split(['/', ' ', '\'', '\n']).next().unwrap();
+    let line = dev.line("Point your client at ");
+    let address = line.split("http://").nth(1).unwrap().split(' ').next().unwrap();
     Request::new("POST", &format!("http://{address}"), "/pay").token("alice.1").key("k").body(TEN)
 }
 

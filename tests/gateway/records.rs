@@ -128,13 +128,14 @@ fn operator_shows_explains_resolves_redacts_and_imports(database: Database) {
     record("redact").success();
     gateway.post("paid").gets("record-redacted");
 
-    let line = json!({ "scope": "alice", "operation": "*", "key": "imported", "status": 200, "body": "from-before" });
+    let line =
+        json!({ "scope": "alice", "operation": "*", "key": "imported", "status": 200, "body_text": "from-before" });
     gateway.host.cli_with("record import", &[&gateway.file("rows", line.to_string())]).success();
     gateway.post("imported").gets("needs-reconciliation");
     assert!(!is_stored(&gateway.database, "from-before"));
     let same = "record resolve --scope alice * imported --method POST --path /pay --same";
     gateway.host.cli_with(same, &[&gateway.file("request.json", TEN)]).success();
-    assert_eq!(gateway.post("imported").gets("replayed").json(), "from-before");
+    assert_eq!(gateway.post("imported").gets("replayed").text(), "from-before");
     assert_eq!(gateway.service.call_count(), 4);
 }
 
