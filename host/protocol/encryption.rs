@@ -7,6 +7,9 @@ use super::{Code, Digest, Keyring, Outcome, Problem, RecordKey};
 /// Each outcome has a key of its own, derived from a hash key and this much salt. A fixed nonce is safe with that.
 const SALT_BYTES: usize = 24;
 
+/// The one stored header of an imported outcome that is encrypted. No real header can have this name.
+pub(super) const IMPORT_MARK: &str = ":encrypted";
+
 /// Encrypts and decrypts one record's outcome.
 pub struct OutcomeCipher<'a> {
     pub keyring: &'a Keyring,
@@ -35,6 +38,12 @@ impl OutcomeCipher<'_> {
         let tag = key.seal_in_place_separate_tag(nonce, owner, &mut stored[SALT_BYTES..]).map_err(|_| lacks_key())?;
         stored.extend_from_slice(tag.as_ref());
         Ok(Outcome { status, headers: Default::default(), body: stored.into() })
+    }
+
+    /// An imported record has no details to say that it is a gateway's, so its outcome is marked.
+    pub fn encrypt_imported(&self, outcome: &Outcome) -> Result<Outcome, Problem> {
+        let headers = [(IMPORT_MARK.into(), String::new())].into();
+        Ok(Outcome { headers, ..self.encrypt(outcome.status, Some(outcome))? })
     }
 
     pub fn decrypt(&self, stored: &Outcome) -> Result<Outcome, Problem> {

@@ -3,6 +3,7 @@
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::encryption::IMPORT_MARK;
 use super::{Digest, Outcome, RequestDetails};
 
 /// What the ledger files a record under in place of a release, if no release read its request.
@@ -70,6 +71,10 @@ impl Pin {
 }
 
 impl Record {
+    pub fn has_encrypted_outcome(&self) -> bool {
+        matches!(&self.progress, Progress::Settled(stored) if self.is_forwarded() || stored.headers.contains_key(IMPORT_MARK))
+    }
+
     /// Whether its request went to the service behind the gateway.
     pub fn is_forwarded(&self) -> bool {
         self.details.as_ref().is_some_and(|details| details.forwarded)

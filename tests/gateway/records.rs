@@ -130,7 +130,10 @@ fn operator_shows_explains_resolves_redacts_and_imports(database: Database) {
 
     let line =
         json!({ "scope": "alice", "operation": "*", "key": "imported", "status": 200, "body_text": "from-before" });
-    gateway.host.cli_with("record import", &[&gateway.file("rows", line.to_string())]).success();
+    let import = || gateway.host.cli_with("record import", &[&gateway.file("rows", line.to_string())]).success();
+    assert!(import().contains("imported 1 of 1"));
+    assert!(import().contains("1 were there already"));
+    assert_eq!(record("show * imported --json").json()["body"], "from-before");
     gateway.post("imported").gets("needs-reconciliation");
     assert!(!is_stored(&gateway.database, "from-before"));
     let same = "record resolve --scope alice * imported --method POST --path /pay --same";

@@ -72,8 +72,12 @@ impl RecordInfo {
         let cipher = OutcomeCipher { keyring, key_id: record.hash_key.as_deref(), record: &key };
         let outcome = match &record.progress {
             // Only the status is known of an answer that was too large, or whose hash key this host lacks.
-            Progress::Settled(stored) if record.is_forwarded() => {
-                Some(cipher.decrypt(stored).unwrap_or_else(|_| Outcome { body: Default::default(), ..stored.clone() }))
+            Progress::Settled(stored) if record.has_encrypted_outcome() => {
+                Some(cipher.decrypt(stored).unwrap_or_else(|_| Outcome {
+                    status: stored.status,
+                    headers: BTreeMap::new(),
+                    body: Default::default(),
+                }))
             }
             Progress::Settled(outcome) => Some(outcome.clone()),
             _ => None,

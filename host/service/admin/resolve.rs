@@ -120,11 +120,18 @@ impl Command for Resolve {
                 }
                 let cipher =
                     OutcomeCipher { keyring: &admin.keyring, key_id: record.hash_key.as_deref(), record: &key };
+                let outcome = if record.is_forwarded() {
+                    cipher.encrypt(status, Some(&outcome))?
+                } else if record.imported && record.hash_key.is_some() && catalog.gateway().is_some() {
+                    cipher.encrypt_imported(&outcome)?
+                } else {
+                    outcome
+                };
                 let settlement = Settlement {
                     key: key.clone(),
                     created_at_ms: record.created_at_ms,
                     request_hash: record.request_hash.clone(),
-                    outcome: if record.is_forwarded() { cipher.encrypt(status, Some(&outcome))? } else { outcome },
+                    outcome,
                     retention_ms: catalog.retention_ms(catalog.pinned_release(&key, &record)),
                 };
                 admin.store.settle_by_hand(settlement, &audit(format!("answered {status}"))).await?

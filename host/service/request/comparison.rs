@@ -187,7 +187,7 @@ impl<'a> KnownKey<'a> {
     /// The record's outcome in the representation of the client's major.
     pub fn replay(&self, stored: &Outcome) -> Result<Outcome, Problem> {
         let cipher = OutcomeCipher { keyring: self.keyring, key_id: self.record.hash_key.as_deref(), record: self.key };
-        let outcome = if self.record.is_forwarded() { cipher.decrypt(stored)? } else { stored.clone() };
+        let outcome = if self.record.has_encrypted_outcome() { cipher.decrypt(stored)? } else { stored.clone() };
         let render = if self.record.is_forwarded() || self.request.is_forwarded {
             representation::render_forwarded
         } else {

@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::reader::Reader;
 use super::Administration;
-use crate::protocol::{Problem, Progress, RecordKey};
+use crate::protocol::{Outcome, OutcomeCipher, Problem, Progress, Record, RecordKey};
 use crate::service::tasks::blocking;
 use crate::store::{Audit, ImportRow};
 
@@ -96,6 +96,7 @@ impl Administration {
             catalog: self.catalog.current().await?,
             release,
         };
+        let is_gateway = reader.catalog.gateway().is_some();
         let checking = progress.clone();
         let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
         let mut report = ImportReport { lines: lines?, ..ImportReport::default() };
@@ -117,15 +118,36 @@ impl Administration {
         let mut done = 0;
         while let Some(batch) = batches.recv().await.filter(|batch| !batch.is_empty()) {
             done += batch.len() as u64;
-            self.import_batch(batch.into(), &mut report).await?;
+            self.import_batch(batch.into(), is_gateway, &mut report).await?;
             progress.send_replace(ImportEvent::Stored { done, lines: report.lines });
         }
         reading.await.map_err(Problem::unavailable)??;
         Ok(report)
     }
 
-    async fn import_batch(&self, batch: Arc<[ImportRow]>, report: &mut ImportReport) -> Result<(), Problem> {
-        let mut inserted: HashSet<_> = self.store.import(batch.clone()).await?.into_iter().collect();
+    fn encrypted(&self, row: &ImportRow) -> Result<ImportRow, Problem> {
+        let cipher = OutcomeCipher { keyring: &self.keyring, key_id: row.record.hash_key.as_deref(), record: &row.key };
+        let outcome = row.outcome.as_ref().map(|outcome| cipher.encrypt_imported(outcome)).transpose()?;
+        Ok(ImportRow { key: row.key.clone(), record: row.record.clone(), outcome, created_at_ms: row.created_at_ms })
+    }
+
+    /// `None` if this host cannot decrypt it.
+    fn readable(&self, key: &RecordKey, record: &Record, stored: &Outcome) -> Option<Outcome> {
+        let cipher = OutcomeCipher { keyring: &self.keyring, key_id: record.hash_key.as_deref(), record: key };
+        if record.has_encrypted_outcome() { cipher.decrypt(stored).ok() } else { Some(stored.clone()) }
+    }
+
+    async fn import_batch(
+        &self,
+        batch: Arc<[ImportRow]>,
+        is_gateway: bool,
+        report: &mut ImportReport,
+    ) -> Result<(), Problem> {
+        let stored = match is_gateway {
+            true => batch.iter().map(|row| self.encrypted(row)).collect::<Result<_, _>>()?,
+            false => batch.clone(),
+        };
+        let mut inserted: HashSet<_> = self.store.import(stored).await?.into_iter().collect();
         let failed: Vec<_> = batch.iter().filter(|row| row.outcome.is_none()).map(|row| &row.key).collect();
         self.store.list_ambiguous_records(&failed, "the earlier system stored a server error").await?;
         report.imported += inserted.len() as u64;
@@ -136,7 +158,9 @@ impl Administration {
             let same_digest = record.digest == row.record.digest || record.hash_key != row.record.hash_key;
             match &record.progress {
                 _ if !record.imported => report.possible_double_executions.push(&row.key),
-                Progress::Settled(outcome) if Some(outcome) != row.outcome.as_ref() || !same_digest => {
+                Progress::Settled(outcome)
+                    if self.readable(&row.key, &record, outcome) != row.outcome || !same_digest =>
+                {
                     report.differing.push(&row.key)
                 }
                 Progress::Ambiguous if row.outcome.is_some() || !same_digest => report.differing.push(&row.key),
