@@ -267,7 +267,8 @@ fn quotes_and_comments_do_not_split_a_statement(world: World) {
 }
 
 fn a_database_from_a_newer_host_is_refused(world: World) {
-    world.database.try_query("update canonhost.format set version = 999").unwrap();
+    let newest = "(select max(version) from canonhost.format)";
+    world.database.try_query(&format!("update canonhost.format set version = 999 where version = {newest}")).unwrap();
     let mut serve = canonhost();
     Printed::by(serve.args(["serve", "--database-url", &world.database.url]).env("CANONHOST_ADMIN_TOKEN", "t"))
         .refusal(&["a newer canonhost"]);
@@ -291,7 +292,10 @@ fn hosts_that_start_together_migrate_once() {
             [(); 3].map(|()| scope.spawn(|| Host::start(&database))).map(|it| it.join().unwrap())
         });
         for host in hosts {
-            assert_eq!(host.cli("plugin list --json").json().as_array().unwrap().len(), 4);
+            assert_eq!(
+                host.cli("plugin list --json").json().as_array().unwrap().len(),
+                canonhost::sandbox::stock::COMPONENTS.len()
+            );
         }
     }
 }

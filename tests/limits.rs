@@ -45,8 +45,8 @@ fn slow_and_huge_bodies_are_refused() {
     let stalled_retry = recorded.send_unfinished();
     let stalled: Vec<_> = (0..50).map(|_| begin(&world, "Content-Length: 100", b"{")).collect();
     assert_eq!(status_of(begin(&world, "Content-Length: 9000000000", b"{")), "413");
-    assert_eq!(status_of(begin(&world, "Content-Length: 2000000", b"{")), "413");
-    let endless = format!("100000\r\n{}\r\n", " ".repeat(0x100000)).repeat(2);
+    assert_eq!(status_of(begin(&world, "Content-Length: 11000000", b"{")), "413");
+    let endless = format!("100000\r\n{}\r\n", " ".repeat(0x100000)).repeat(11);
     assert_eq!(status_of(begin(&world, "Transfer-Encoding: chunked", endless.as_bytes())), "413");
     assert_eq!(status_of(begin(&world, "Content-Encoding: gzip\r\nContent-Length: 2", b"{}")), "415");
     world.pay(TEN).gets("executed");

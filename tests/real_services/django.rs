@@ -118,9 +118,11 @@ fn answers_are_the_same_with_and_without_the_gateway() {
             let name = format!("{} {}, number {index}, with a key: {has_key}", request.method, request.target);
             assert_eq!(expected.status, status, "{name}: {}", expected.text());
             if has_key && status == 401 {
-                // The refusal that the gateway relays is that of `/me`, which allows other methods.
-                expected.headers.remove("allow");
-                actual.headers.remove("allow");
+                // The refusal that the gateway relays is that of `/me`, which allows other methods and, as a read, has an ETag.
+                for name in ["allow", "etag"] {
+                    expected.headers.remove(name);
+                    actual.headers.remove(name);
+                }
             }
             assert_eq!(answer(&actual), answer(&expected), "{name}");
         }
