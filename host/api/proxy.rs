@@ -161,7 +161,7 @@ fn with_streamed_body(status: u16, headers: &HeaderMap, start: Bytes, rest: Inco
 pub fn relay(Answer { status, headers, body, end }: Answer) -> Result<HttpResponse, Problem> {
     match end {
         BodyEnd::Complete => Ok(start_response(status, &headers).body(body)),
-        BodyEnd::TooLarge(rest) => {
+        BodyEnd::TooLarge { rest, .. } => {
             let rest = rest.lock().take().ok_or_else(|| Problem::unavailable("the answer has been relayed already"))?;
             Ok(with_streamed_body(status, &headers, body, rest))
         }

@@ -78,8 +78,11 @@ pub struct Answer {
 #[derive(Clone)]
 pub enum BodyEnd {
     Complete,
-    /// The answer is over the limit. Whoever relays it takes the rest of its body from here.
-    TooLarge(Arc<Mutex<Option<Incoming>>>),
+    /// The answer is over the limit. Whoever relays it takes the rest of its body from `rest`.
+    TooLarge {
+        max_bytes: usize,
+        rest: Arc<Mutex<Option<Incoming>>>,
+    },
     Broken(String),
 }
 
@@ -121,7 +124,7 @@ pub async fn call(request: Request<Body>, max_bytes: usize) -> Reply {
     let mut body = BytesMut::new();
     let end = loop {
         if header_bytes + body.len() > max_bytes {
-            break BodyEnd::TooLarge(Arc::new(Mutex::new(Some(rest))));
+            break BodyEnd::TooLarge { max_bytes, rest: Arc::new(Mutex::new(Some(rest))) };
         }
         match rest.frame().await {
             Some(Ok(frame)) => body.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
@@ -154,7 +157,9 @@ impl Answer {
     pub fn whole_body(&self) -> Result<&Bytes, String> {
         match &self.end {
             BodyEnd::Complete => Ok(&self.body),
-            BodyEnd::TooLarge(_) => Err(format!("the answer, a {}, is too large to keep", self.status)),
+            BodyEnd::TooLarge { max_bytes, .. } => {
+                Err(format!("the answer, a {}, has more than {max_bytes} bytes", self.status))
+            }
             BodyEnd::Broken(cause) => Err(cause.clone()),
         }
     }
