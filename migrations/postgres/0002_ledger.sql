@@ -394,14 +394,17 @@ $$;
 
 -- The outbox and privileges
 
--- Takes back what default privileges, or anyone, gave other roles on a table or view.
+-- Takes back what default privileges, or anyone, gave other roles on a table or view, or on its columns.
 create procedure canonhost.make_private(relation regclass) language plpgsql
 as $$
 declare
   holder oid;
 begin
   for holder in
-    select distinct grantee from pg_class, aclexplode(relacl) where oid = relation and grantee <> relowner
+    select grantee from pg_class, aclexplode(relacl) where oid = relation and grantee <> relowner
+    union
+    select grantee from pg_class c join pg_attribute on attrelid = c.oid, aclexplode(attacl)
+    where c.oid = relation and grantee <> relowner
   loop
     execute format('revoke all on %s from %s cascade', relation, coalesce(nullif(holder, 0)::regrole::text, 'public'));
   end loop;
