@@ -204,7 +204,7 @@ fn a_bad_request_is_told_its_cause_and_stores_nothing() {
         (good.body(r#"{"amount":"#), 400, "request-invalid", "line 1, column 11"),
         (good.body(""), 400, "request-invalid", "needs a body"),
         (good.body("[".repeat(5000)), 400, "request-invalid", "64 levels"),
-        (good.body(" ".repeat(3 << 20)), 413, "too-large", "1048576"),
+        (good.body(" ".repeat(11 << 20)), 413, "too-large", "10485760"),
         (good.header("content-type", "text/plain"), 415, "media-type-unsupported", "application/json"),
         (good.header("content-type", "application/json; charset=latin1"), 415, "media-type-unsupported", "UTF-8"),
         (good.header("content-encoding", "gzip"), 415, "media-type-unsupported", "Content-Encoding"),
