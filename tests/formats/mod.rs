@@ -3,6 +3,7 @@
 
 mod canonical_request;
 mod components;
+mod content;
 mod forms;
 mod inputs;
 mod json_text;

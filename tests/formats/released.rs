@@ -11,7 +11,8 @@ use crate::gallery::guests;
 use crate::support::{Printed, canonhost, repository};
 
 /// A fix is a new file and a new row. No row is ever edited.
-const RELEASED: [(&str, &str); 5] = [
+const RELEASED: [(&str, &str); 6] = [
+    ("content-1.0.0", "1fedea5c298e8c20c8ac0dd4c92d3b75fd31d2cb6b5e7417bda74e1b73830d15"),
     ("form-1.0.0", "3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449"),
     ("json-1.0.0", "c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba"),
     ("mapping-1.0.0", "ef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155"),

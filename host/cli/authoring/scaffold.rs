@@ -37,8 +37,7 @@ const VENDORED: [(&str, &[File]); 3] = [
     (
         "vendor/sdk",
         templates!("../../../../plugins/sdk-src/" => "src/":
-            "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form/mod.rs", "form/tree.rs", "form/types.rs",
-            "lib.rs"),
+            "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form.rs", "lib.rs"),
     ),
 ];
 

@@ -142,6 +142,24 @@ impl Entry {
         }
     }
 
+    /// The same entry for a body that lies at `place` in another request.
+    #[must_use]
+    pub fn within(mut self, place: &Pointer) -> Self {
+        let pointers = match &mut self {
+            Self::Added { at, .. }
+            | Self::Removed { at, .. }
+            | Self::Values { at, .. }
+            | Self::Scaled { at, .. }
+            | Self::Retyped { at, .. } => vec![at],
+            Self::Moved { from, to } => vec![from, to],
+            Self::Custom { from, to } => from.iter_mut().chain(to).collect(),
+        };
+        for pointer in pointers.into_iter().filter(|it| it.0.first() == Some(&Segment::Key("body".into()))) {
+            pointer.0.splice(..1, place.0.iter().cloned());
+        }
+        self
+    }
+
     /// Refuses what is wrong whatever the schemas say.
     fn check(&self) -> Result<(), String> {
         for pointer in self.pointers() {

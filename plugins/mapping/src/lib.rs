@@ -3,6 +3,7 @@
 //! Adapters use this crate to translate, and the host uses it to check that they did as they declared.
 
 mod entry;
+pub mod form;
 pub mod json;
 pub mod media;
 mod pointer;

@@ -8,6 +8,9 @@ macro_rules! files {
 pub const SOURCES: &[(&str, &str)] = files![
     "Cargo.toml",
     "src/entry.rs",
+    "src/form/mod.rs",
+    "src/form/tree.rs",
+    "src/form/types.rs",
     "src/json/decimal.rs",
     "src/json/mod.rs",
     "src/json/parse.rs",

@@ -49,7 +49,7 @@ pub struct Condition {
     pub otherwise: Option<NodeId>,
 }
 
-const PLAIN_KEYWORDS: [&str; 20] = [
+const PLAIN_KEYWORDS: [&str; 21] = [
     "const",
     "default",
     "dependentRequired",
@@ -70,6 +70,7 @@ const PLAIN_KEYWORDS: [&str; 20] = [
     "pattern",
     "required",
     "type",
+    crate::form::DELIMITER,
 ];
 
 /// Kept as they are written, since nothing here looks inside them.

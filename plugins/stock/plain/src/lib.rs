@@ -19,11 +19,10 @@ mod json;
 mod multipart;
 mod omit;
 
-use bytes::Bytes;
+use canonhost_multipart::{Bytes, HeaderValue};
 use canonhost_sdk::canonicalizer::{Body, Canonical, Description, Guest, Refusal, Request, Setup, export};
 
 use crate::hash::{Digest, Hasher};
-use crate::header::HeaderValue;
 use crate::omit::Omitted;
 
 struct Plain;
@@ -88,7 +87,7 @@ fn read_body(media_type: &str, encoding: &str, bytes: &Bytes, omitted: &Omitted)
         && let Some(mut media_type) = HeaderValue::parse(media_type.as_bytes())
         && let Some((method, content)) = parse_body(&mut media_type, bytes, omitted)
     {
-        hasher.item(media_type.digest()).item(content);
+        hasher.item(header::digest_of_parsed(&media_type)).item(content);
         return (method, hasher.finish());
     }
     hasher.item(header::digest(media_type.as_bytes())).item(encoding).item(bytes);

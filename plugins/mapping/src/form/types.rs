@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use canonhost_mapping::schema::{Kinds, Place, Schema};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::tree::Tree;
-use crate::json::Decimal;
-use crate::{Fault, Value, decode, encode};
+use super::tree::{Tree, split_name};
+use super::{DELIMITER, Pair, number_lists};
+use crate::Fault;
+use crate::json::{self, Decimal};
+use crate::schema::{Kinds, Place, Schema};
 
 const WORD: usize = size_of::<u32>();
 
@@ -21,17 +23,22 @@ struct Type {
     fields: BTreeMap<String, usize>,
     map_values: Option<usize>,
     elements: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    delimiter: Option<String>,
 }
 
 /// A table of offsets, and then the types. A call decodes only those that its request touches.
 pub struct Types<'a> {
     table: &'a [u8],
     decoded: RefCell<BTreeMap<usize, Rc<Type>>>,
+    /// Whether it takes only the spellings that `form@1.0.0` takes.
+    is_strict: bool,
 }
 
 impl<'a> Types<'a> {
-    pub fn encode(schema: &Schema) -> Result<Vec<u8>, String> {
-        let mut places = vec![schema.root().field("body").unwrap_or_else(|| Place::new(schema, []))];
+    /// The table for one part of a request, `body` or `query`.
+    pub fn encode(schema: &Schema, part: &str) -> Result<Vec<u8>, String> {
+        let mut places = vec![schema.root().field(part).unwrap_or_else(|| Place::new(schema, []))];
         let mut ids = BTreeMap::new();
         let mut types = Vec::new();
         while let Some(place) = places.get(types.len()).cloned() {
@@ -42,13 +49,15 @@ impl<'a> Types<'a> {
                 })
             };
             let fields = place.names().into_iter().filter_map(|name| Some((name.to_owned(), id(place.field(name)?))));
-            types.push(encode(&Type {
+            let described = Type {
                 kinds: place.kinds(),
                 strings: place.listed(Kinds::STRING).map(|strings| strings.into_iter().cloned().collect()),
                 fields: fields.collect(),
                 map_values: place.map_values().map(&mut id),
                 elements: place.elements().map(&mut id),
-            })?);
+                delimiter: place.nodes().find_map(|node| node.keywords.get(DELIMITER)?.as_str()).map(str::to_owned),
+            };
+            types.push(serde_json::to_vec(&described).map_err(|error| error.to_string())?);
         }
         let mut offset = (types.len() + 1) * WORD;
         let mut table = Vec::new();
@@ -60,33 +69,88 @@ impl<'a> Types<'a> {
     }
 
     pub fn new(table: &'a [u8]) -> Self {
-        Self { table, decoded: RefCell::default() }
+        Self { table, decoded: RefCell::default(), is_strict: false }
+    }
+
+    /// Types that read as `form@1.0.0` does.
+    pub fn strict(table: &'a [u8]) -> Self {
+        Self { is_strict: true, ..Self::new(table) }
     }
 
     fn get(&self, id: Option<usize>) -> Rc<Type> {
         let Some(id) = id else {
             let fields = BTreeMap::new();
-            return Rc::new(Type { kinds: Kinds::ANY, strings: None, fields, map_values: None, elements: None });
+            return Rc::new(Type {
+                kinds: Kinds::ANY,
+                strings: None,
+                fields,
+                map_values: None,
+                elements: None,
+                delimiter: None,
+            });
         };
         let offset = |index: usize| u32::from_le_bytes(self.table.as_chunks::<WORD>().0[index]) as usize;
         let mut decoded = self.decoded.borrow_mut();
-        decoded.entry(id).or_insert_with(|| Rc::new(decode(&self.table[offset(id)..offset(id + 1)]))).clone()
+        let decode = || serde_json::from_slice(&self.table[offset(id)..offset(id + 1)]);
+        decoded.entry(id).or_insert_with(|| Rc::new(decode().expect("the table comes from `Types::encode`"))).clone()
     }
 
-    pub fn apply(&self, tree: Tree) -> Result<Value, Fault> {
+    pub fn read(&self, pairs: impl Iterator<Item = Result<Pair, Fault>>) -> Result<Value, Fault> {
+        let (mut tree, root) = (Tree::new(), self.get(Some(0)));
+        if self.is_strict {
+            for pair in pairs {
+                let (name, value) = pair?;
+                tree.insert(&split_name(&name)?, value)?;
+            }
+            return self.value(tree, Some(0));
+        }
+        // A schema may have a field whose own name is `ids[]` or `page[size]`.
+        let is_named = |name: &str| root.fields.contains_key(name);
+        let mut pairs = pairs.collect::<Result<Vec<_>, _>>()?;
+        if pairs.iter().any(|(name, _)| name.contains("[][")) {
+            number_lists(pairs.iter_mut().map(|(name, _)| name).filter(|name| !is_named(name)));
+        }
+        for (name, value) in pairs {
+            tree.insert(&if is_named(&name) { vec![name.as_str()] } else { split_name(&name)? }, value)?;
+        }
         self.value(tree, Some(0))
+    }
+
+    /// Whether the schema has this field, and wants an object or a list of objects there and no text.
+    pub fn wants_objects(&self, name: &str) -> bool {
+        let field = self.get(self.get(Some(0)).fields.get(name).copied());
+        let is_object = |it: &Type| it.kinds.has(Kinds::OBJECT) && !it.kinds.has(Kinds::STRING);
+        is_object(&field) || (field.elements.is_some() && is_object(&self.get(field.elements)))
+    }
+
+    fn scalar(&self, expected: &Type, text: &str) -> Option<Value> {
+        let allows = |kind| expected.kinds.has(kind);
+        expected.scalar(text).or_else(|| match text {
+            _ if self.is_strict => None,
+            "True" | "1" | "False" | "0" if allows(Kinds::BOOLEAN) => Some(matches!(text, "True" | "1").into()),
+            // OpenAPI sends an object in a form as JSON. A list of texts is not read so: its one element may start with `[`.
+            _ if text.starts_with('{') && allows(Kinds::OBJECT)
+                || text.starts_with('[') && !self.get(expected.elements).kinds.has(Kinds::STRING) =>
+            {
+                json::parse_to_depth(text.as_bytes(), json::MAX_DEPTH / 2).ok()
+            }
+            _ => None,
+        })
     }
 
     fn value(&self, tree: Tree, id: Option<usize>) -> Result<Value, Fault> {
         let expected = self.get(id);
         let is_list = expected.kinds.has(Kinds::ARRAY) && expected.kinds != Kinds::ANY;
-        let list = |texts: Vec<String>| {
+        let list = |mut texts: Vec<String>| {
+            if let Some(delimiter) = expected.delimiter.as_deref().filter(|it| !self.is_strict && !it.is_empty()) {
+                texts = texts.iter().flat_map(|text| text.split(delimiter)).map(str::to_owned).collect();
+            }
             let element = self.get(expected.elements);
-            texts.into_iter().map(|text| element.scalar(&text).unwrap_or(Value::String(text))).collect()
+            texts.into_iter().map(|text| self.scalar(&element, &text).unwrap_or(Value::String(text))).collect()
         };
         match tree {
             Tree::Appended(texts) => Ok(list(texts)),
-            Tree::Values(mut texts) if texts.len() == 1 => Ok(match expected.scalar(&texts[0]) {
+            Tree::Values(mut texts) if texts.len() == 1 => Ok(match self.scalar(&expected, &texts[0]) {
                 Some(scalar) => scalar,
                 None if is_list => list(texts),
                 None => texts.remove(0).into(),

@@ -13,21 +13,11 @@ pub enum Tree {
 }
 
 impl Tree {
-    pub fn parse(body: &[u8]) -> Result<Self, Fault> {
-        // Files and shells add a byte-order mark or a line end. In a value either would be percent-encoded.
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let end = body.iter().rposition(|byte| !matches!(byte, b'\r' | b'\n')).map_or(0, |last| last + 1);
-        let mut root = Self::Fields(BTreeMap::new());
-        for pair in body[..end].split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()) {
-            let mut halves = pair.splitn(2, |byte| *byte == b'=').map(decode);
-            let name = halves.next().transpose()?.unwrap_or_default();
-            let value = halves.next().transpose().map_err(|fault| fault.within(&name))?.unwrap_or_default();
-            root.insert(&split_name(&name)?, value)?;
-        }
-        Ok(root)
+    pub fn new() -> Self {
+        Self::Fields(BTreeMap::new())
     }
 
-    fn insert(&mut self, keys: &[&str], value: String) -> Result<(), Fault> {
+    pub fn insert(&mut self, keys: &[&str], value: String) -> Result<(), Fault> {
         match (self, keys) {
             (Self::Values(values), []) | (Self::Appended(values), [""]) => values.push(value),
             (_, ["", _, ..]) => return Err(Fault::here("number the elements, as in `items[0][sku]`")),
@@ -45,17 +35,8 @@ impl Tree {
     }
 }
 
-fn decode(encoded: &[u8]) -> Result<String, Fault> {
-    let spaced: Vec<u8> = encoded.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    match percent_encoding::percent_decode(&spaced).decode_utf8() {
-        Ok(text) if text.contains('\0') => Err(Fault::here("a form may not hold a NUL")),
-        Ok(text) => Ok(text.into_owned()),
-        Err(_) => Err(Fault::here("the form is not UTF-8")),
-    }
-}
-
 /// `items[0][sku]` is `items`, `0` and `sku`.
-fn split_name(name: &str) -> Result<Vec<&str>, Fault> {
+pub fn split_name(name: &str) -> Result<Vec<&str>, Fault> {
     let malformed = || Fault::here("a name has the form `name` or `name[key][key]`").within(name);
     let keys: Vec<_> = match name.split_once('[') {
         None => vec![name],

@@ -1,10 +1,7 @@
 //! Reads `application/x-www-form-urlencoded` bodies with bracket nesting, typed by the schema.
 
-mod tree;
-mod types;
+use canonhost_mapping::form::{self, Types};
 
-use self::tree::Tree;
-use self::types::Types;
 use crate::canonicalizer::{Refusal, Request, Setup, Stock};
 use crate::{Fault, Value, media, parse_schema};
 
@@ -17,13 +14,13 @@ pub struct Form<'a> {
 impl<'a> Form<'a> {
     pub fn configure(setup: &Setup) -> Result<Vec<u8>, String> {
         let schema = parse_schema(&setup.schema)?;
-        Ok([Stock::configure_for(&schema, setup)?, Types::encode(&schema)?].join(&b'\n'))
+        Ok([Stock::configure_for(&schema, setup)?, Types::encode(&schema, "body")?].join(&b'\n'))
     }
 
     pub fn load(configuration: &'a [u8]) -> Self {
         let mut parts = configuration.splitn(2, |byte| *byte == b'\n');
         let stock = Stock::load(parts.next().unwrap_or_default());
-        Self { stock, types: Types::new(parts.next().unwrap_or_default()) }
+        Self { stock, types: Types::strict(parts.next().unwrap_or_default()) }
     }
 
     pub fn read(&self, request: Request) -> Result<Value, Refusal> {
@@ -36,6 +33,6 @@ impl<'a> Form<'a> {
     }
 
     pub fn decode(&self, body: &[u8]) -> Result<Value, Fault> {
-        Tree::parse(body).and_then(|tree| self.types.apply(tree)).map_err(|fault| fault.within("body"))
+        self.types.read(form::pairs(body)).map_err(|fault| fault.within("body"))
     }
 }
