@@ -13,7 +13,7 @@ mod scale;
 mod support;
 mod throughput;
 
-const GROUPS: [(&str, fn()); 10] = [
+const GROUPS: [(&str, fn()); 11] = [
     ("first", throughput::first_attempts),
     ("retries", throughput::retries),
     ("sizes", throughput::sizes),
@@ -24,6 +24,7 @@ const GROUPS: [(&str, fn()); 10] = [
     ("million", scale::a_million_records),
     ("ten-million", scale::ten_million_records),
     ("commands", commands::slow_commands),
+    ("openapi", commands::whole_api),
 ];
 
 fn main() {

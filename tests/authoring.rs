@@ -191,7 +191,7 @@ fn a_release_comes_from_an_openapi_file_however_it_was_saved() {
             run(folder.path(), "release new . pay 1.0.0 --openapi api.yaml --route POST␣/accounts/{id}/payments");
         let files = ["release.toml", "request.schema.json"]
             .map(|file| fs::read_to_string(folder.path().join("releases/pay/1.0.0").join(file)));
-        assert_eq!(printed.succeeded, folder.path().join("releases").read_dir().unwrap().count() == 1);
+        assert_eq!(printed.succeeded, folder.path().join("releases").exists());
         (printed, files.map(Result::unwrap_or_default).join("\n"))
     };
     let (printed, files) = draft(API);
@@ -199,13 +199,13 @@ fn a_release_comes_from_an_openapi_file_however_it_was_saved() {
     insta::assert_snapshot!(files);
     assert_eq!(draft(&format!("\u{feff}\r\n{}", API.replace('\n', "\r\n"))).1, files);
 
-    let place = "api.yaml at #/components/schemas/Payment/properties/payer/$ref";
+    let place = "api.yaml at #/components/schemas/Payment/properties/payer";
     draft(&API.replace("#/Person", "#/Persn")).0.refusal(&[place, "leads nowhere"]);
     draft(&API.replace("people.json", "https://schemas.example/people.json")).0.refusal(&[place, "remote"]);
     draft(&API.replace("amount: *money", "amount: *mony")).0.refusal(&["api.yaml", "line 31"]);
     draft(&API.replace("/accounts/{id}/payments", "/accounts/{id}/payment"))
         .0
-        .refusal(&["perhaps with /accounts/{id}/payment"]);
+        .refusal(&["perhaps with POST /accounts/{id}/payment"]);
 }
 
 #[test]

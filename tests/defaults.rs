@@ -139,7 +139,8 @@ fn a_read_only_property_gains_no_default_while_its_writable_twin_does() {
     });
     let expected = json!({
         "default": "kept", "wanted": "draft",
-        "lines": [{ "count": 1 }], "by_name": { "a": { "count": 1 } }, "derived": {}, "echoed": {}, "either": { "id": "7" },
+        "lines": [{ "count": 1 }], "by_name": { "a": { "count": 1 } }, "derived": {}, "echoed": {},
+        "either": { "id": "7", "count": 1 },
         "parent": { "current": "live", "default": "kept", "wanted": "draft" },
     });
     assert_eq!(executed_body(&world, &world.pay(body)), expected);

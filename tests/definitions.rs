@@ -183,7 +183,7 @@ fn a_release_that_breaks_a_rule_is_refused() {
         ),
         (
             "another operation's route",
-            vec![first().route("POST /jobs/{name}"), first().operation("report").route("POST /jobs/export")],
+            vec![first().route("POST /jobs/{name}"), first().operation("report").route("POST /jobs/{id}")],
         ),
     ];
     let mut refusals: Vec<_> = releases.into_iter().map(|(name, specs)| refusal(name, specs, &[])).collect();
@@ -212,9 +212,10 @@ fn the_trial_says_which_fields_it_could_not_exercise() {
         "code": { "type": "string", "pattern": r"^(?!0)\d{4}-[A-Z]+$" },
         "price": { "type": "number", "multipleOf": 0.01, "exclusiveMinimum": 0 },
         "tree": { "$ref": "#" },
+        "trace": of("string"),
         "labels": { "type": "object", "additionalProperties": { "oneOf": [{ "type": "string", "format": "uuid" }, of("boolean")] } },
     }));
-    Spec::new("1.0.0", &schema).write(project.path());
+    Spec::new("1.0.0", &schema).keys("volatile = { trace = \"/body/trace\" }").write(project.path());
     assert_eq!(
         check(&project).success(),
         "pay 1.0.0 passes\n  the trial could not exercise /body/impossible, /body/tree/impossible\n"

@@ -3,6 +3,7 @@
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
+use canonhost_mapping::Fault;
 
 use crate::protocol::{Code, Outcome, Problem};
 use crate::release::api::Errors;
@@ -63,6 +64,10 @@ pub fn of_problem(problem: &Problem, request_id: &str, errors: Option<&Errors>) 
             "request_id": request_id,
         });
         pointer.into_iter().for_each(|pointer| body["pointer"] = pointer.into());
+        if !problem.faults.is_empty() {
+            let error = |it: &Fault| serde_json::json!({ "pointer": cut(&it.pointer), "detail": cut(&it.reason) });
+            body["errors"] = problem.faults.iter().map(error).collect();
+        }
         body
     });
     response.body(body.to_string())

@@ -15,11 +15,10 @@ use super::output::say;
 use super::release::{print_applied, request_of};
 use super::settings::{HASH_KEYS_VARIABLE, HostFlags, ListenerFlags, hash_keys};
 use crate::api::Listeners;
-use crate::delivery::form;
 use crate::files::read_text;
 use crate::protocol::Problem;
 use crate::release::project::{Project, SQLITE_SETUP};
-use crate::release::{Draft, FormLists, api, check, schema::RequestSchema};
+use crate::release::{Draft, FormLists, api, check, form, schema::RequestSchema};
 use crate::service::admin::apply::Apply;
 use crate::service::admin::tokens::{CreateToken, new_token};
 use crate::service::admin::{Command, TokenRole};
@@ -158,16 +157,18 @@ fn quote(text: &str) -> String {
 
 fn curl_line(Draft { definition, .. }: &Draft, url: &str, token: &str) -> Option<String> {
     let document = check::example(&RequestSchema::new(definition, &Default::default()).ok()?)?;
-    let path = definition
-        .route
-        .parameters()
-        .fold(definition.route.path(), |path, name| path.replace(&format!("{{{name}}}"), "1"));
+    let path = definition.route.fill(|_| "1".into());
+    let query = document.get("query").map(|query| format!("?{}", form::encode(query, FormLists::Repeated)));
+    let listed = definition.listed_media_types();
+    let takes = |media_type| listed.as_ref().is_none_or(|listed| listed.format_of(media_type).is_some());
+    let is_form = definition.canonicalizer.name == "form" || !takes("application/json");
     let key = format!("{}: try-{:04x}", definition.key_header_as_shown(), rand::random::<u16>());
-    let (method, target) = (definition.route.method(), quote(&format!("{url}{path}")));
+    let (method, target) = (definition.route.method(), quote(&format!("{url}{path}{}", query.unwrap_or_default())));
     let line = format!("curl -i -X {method} {target} -H 'Authorization: Bearer {token}' -H {}", quote(&key));
     Some(match document.get("body") {
         None => line,
-        Some(body) if definition.canonicalizer.name == "form" => {
+        Some(_) if is_form && !takes("application/x-www-form-urlencoded") => return None,
+        Some(body) if is_form => {
             format!("{line} -d {}", quote(&form::encode(body, FormLists::Indexed)))
         }
         Some(body) => format!("{line} -H 'Content-Type: application/json' -d {}", quote(&body.to_string())),

@@ -96,7 +96,7 @@ pub fn unexercised(fields: &[String]) -> String {
 
 #[derive(clap::Subcommand)]
 pub enum ReleaseCommand {
-    /// Write a release folder, and draft its map from the release before it
+    /// Draft one release, or a whole API from its OpenAPI file
     New(draft::NewRelease),
     /// Run publish's checks on a project folder, with no host
     Check(check::Check),

@@ -1,6 +1,5 @@
 //! Outgoing HTTP: the client, calls to providers, and webhooks from the outbox.
 
-pub mod form;
 pub mod http;
 pub mod outbox;
 pub mod provider;

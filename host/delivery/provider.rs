@@ -10,11 +10,10 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::form;
 use super::http::{self, Answer, Body, Reply, SendError};
 use crate::protocol::call_ending::{self, DEFAULT_NOT_EXECUTED, Proof};
 use crate::protocol::{Digest, Problem, RecordKey};
-use crate::release::{Endpoint, HttpEffect};
+use crate::release::{Endpoint, HttpEffect, form};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 
@@ -56,6 +55,7 @@ pub struct Source<'a> {
     pub method: &'a str,
     /// With its volatile values in place.
     pub document: &'a Value,
+    pub query: Vec<(String, String)>,
     pub body: Option<BodySource<'a>>,
     pub tracing: Vec<(String, String)>,
     pub retention_ms: i64,
@@ -87,7 +87,7 @@ impl Call {
         });
         let call = Self {
             method: source.method.to_owned(),
-            url: Endpoint::expand(&effect.url, document).map_err(Problem::invalid)?,
+            url: Endpoint::expand(&effect.url, &document["path"], &source.query).map_err(Problem::invalid)?,
             headers,
             secret_headers: effect.secret_headers.clone(),
             body,

@@ -1,6 +1,6 @@
 //! The tree of one operation's releases.
 
-use canonhost_mapping::{Direction, Entry, Pointer, Transform};
+use canonhost_mapping::{Direction, Entry, Pointer, Segment, Transform};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -141,6 +141,26 @@ impl Lineage {
         }
         down.extend(up.into_iter().rev());
         down
+    }
+
+    /// Where a client of `ancestor` put the value that lies at `pointer` in the request of `descendant`.
+    pub fn pointer_in(&self, ancestor: ReleaseId, descendant: ReleaseId, pointer: &str) -> String {
+        let Ok(Pointer(mut keys)) = pointer.parse() else { return pointer.to_owned() };
+        let steps = self.path(descendant, ancestor);
+        for entry in steps.iter().flat_map(|step| self.map(step).unwrap_or_default().iter().rev()) {
+            let lies_in = |at: &Pointer| {
+                at.0.len() <= keys.len() && at.0.iter().zip(&keys).all(|(at, key)| *at == Segment::Each || at == key)
+            };
+            match Transform::new(entry, Direction::Down) {
+                Transform::Move { from, to, .. } if lies_in(&from) => {
+                    let holder = from.split_at_holder().0.0.len();
+                    keys.splice(holder..from.0.len(), to.0[holder..].iter().cloned());
+                }
+                Transform::Unwrap(at) if lies_in(&at.child(Segment::Each)) => _ = keys.remove(at.0.len()),
+                _ => {}
+            }
+        }
+        Pointer(keys).to_string()
     }
 
     /// Whether requests can be compared along a path.

@@ -28,4 +28,4 @@ pub use lineage::{Lineage, Link, NewKeys, Node, ReleaseId, State, Step, parse_ma
 pub use outcome::Outcome;
 pub use problem::{Code, Problem};
 pub use record::{OperatorOverride, PLAIN, Pin, Progress, Record};
-pub use route::Route;
+pub use route::{Route, Segment as RouteSegment};

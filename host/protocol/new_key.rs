@@ -1,5 +1,7 @@
 //! What a request runs if its key is new.
 
+use canonhost_mapping::Fault;
+
 use super::{CanonicalRequest, Code, InterpretError, Interpreter, Lineage, NewKeys, Problem, ReleaseId, State};
 
 #[derive(Debug)]
@@ -60,8 +62,9 @@ fn upgrade<I: Interpreter>(
             }
             Ok(request) => passing = Some(request),
             Err(InterpretError::Refused(fault)) if new_keys == NewKeys::Upgrade => {
+                let fault = Fault { pointer: lineage.pointer_in(reader, step.child, &fault.pointer), ..fault };
                 let detail = format!("Correct the request: version {} cannot take it. {fault}.", node.version.major);
-                return Ok(Decision::Refuse(Problem::new(Code::RequestInvalid, detail).at(fault.pointer)));
+                return Ok(Decision::Refuse(Problem { detail, ..Problem::invalid(fault) }));
             }
             Err(InterpretError::Refused(_)) => break,
             Err(InterpretError::Failed(failure)) => return Err(failure),

@@ -64,6 +64,8 @@ pub struct Problem {
     pub detail: String,
     /// Into the canonical request.
     pub pointer: Option<String>,
+    /// Each wrong field of a request that is invalid.
+    pub faults: Box<[Fault]>,
     /// For the operator's log. The client never sees it.
     pub cause: Option<String>,
     /// The methods that the path does have.
@@ -72,11 +74,18 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self { code, detail: detail.into(), pointer: None, cause: None, allow: None }
+        Self { code, detail: detail.into(), pointer: None, faults: Box::default(), cause: None, allow: None }
     }
 
     pub fn invalid(fault: Fault) -> Self {
-        Self::new(Code::RequestInvalid, format!("Correct the request: {fault}.")).at(fault.pointer)
+        Self::invalid_in(vec![fault])
+    }
+
+    pub fn invalid_in(faults: Vec<Fault>) -> Self {
+        let all: Vec<_> = faults.iter().map(ToString::to_string).collect();
+        let first = faults.first().map(|fault| fault.pointer.clone()).unwrap_or_default();
+        let problem = Self::new(Code::RequestInvalid, format!("Correct the request: {}.", all.join("; "))).at(first);
+        Self { faults: faults.into(), ..problem }
     }
 
     /// An operator's command that cannot be carried out as it stands.

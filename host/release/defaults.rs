@@ -1,12 +1,13 @@
 //! What follows from the rule that a release fills in no default for a PATCH or for a `readOnly` property. Releases
 //! that were published before the rule still fill them in, because their records were fingerprinted that way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
 use canonhost_mapping::{Direction, Entry, Pointer, Transform};
 use semver::Version;
 
-use super::schema::ExcludedDefaults;
+use super::schema::{RequestSchema, is_changed_by};
 use super::{Definition, Operation, PluginError, ReadingRule, Release};
 use crate::protocol::{Lineage, NewKeys, ReleaseId, State};
 
@@ -14,18 +15,30 @@ const MAX_NAMED_POINTERS: usize = 20;
 
 impl Definition {
     pub(super) fn skips_excluded_defaults(&self) -> bool {
-        self.reading_rules.contains(&ReadingRule::SkipPatchAndReadOnlyDefaults)
+        self.has_rule(ReadingRule::SkipPatchAndReadOnlyDefaults)
     }
 
     /// Fixes the rules of a release that is about to be published, whatever the author's draft says. A rule is left
     /// out where it makes no difference, so that older hosts can still read the release.
     pub(super) fn set_reading_rules(&mut self, parent: Option<&Release>) {
-        let has_excluded_defaults = !ExcludedDefaults::of(self).pointers().is_empty();
-        // Even with no default of its own, the release needs the rule to mark the step from such a parent as inexact.
-        let is_mapped_from_filling =
-            self.adapter_plugin().is_some() && parent.is_some_and(Release::fills_excluded_defaults);
-        let applies = has_excluded_defaults || is_mapped_from_filling;
-        self.reading_rules = BTreeSet::from_iter(applies.then_some(ReadingRule::SkipPatchAndReadOnlyDefaults));
+        self.reading_rules.clear();
+        let mapped_from = parent.filter(|_| self.adapter_plugin().is_some());
+        // A minor must take all that its parent takes, and a mapping must not merge what its parent tells apart. So a
+        // release keeps its parent's earlier reading in these two.
+        let inherited = [
+            (ReadingRule::HeedOlderDraft, mapped_from.filter(|_| self.is_within_major())),
+            (ReadingRule::FillDefaultsInOptionalModels, mapped_from),
+        ];
+        for (rule, parent) in inherited {
+            if is_changed_by(self, rule) && !parent.is_some_and(|parent| is_changed_by(&parent.definition, rule)) {
+                self.reading_rules.insert(rule);
+            }
+        }
+        // Even with no default of its own, the release needs this rule to mark the step from such a parent as inexact.
+        let rule = ReadingRule::SkipPatchAndReadOnlyDefaults;
+        if is_changed_by(self, rule) || mapped_from.is_some_and(Release::fills_excluded_defaults) {
+            self.reading_rules.insert(rule);
+        }
     }
 }
 
@@ -58,11 +71,14 @@ impl Release {
 
     /// The manifest's map, less each `legacy_default` of an optional field whose default is not filled in. Such a
     /// value would add the field to an older client's request. Folders that were written before the rule had to give
-    /// one, and they must still publish to a new ledger.
+    /// one, and they must still publish to a new ledger. For the same reason, a field of an optional model that has no
+    /// `legacy_default` gets its default as one: the other release's requests left it out, and so meant that.
     pub(super) fn map_in_force(&self, parent: Option<&Self>, map: &[Entry]) -> Vec<Entry> {
         let is_skipped = |release: &Self, at: Pointer| {
             release.definition.skips_excluded_defaults() && release.excluded_defaults().contains_optional(&at)
         };
+        let own = LazyCell::new(|| self.schemas_by_optional_models());
+        let older = LazyCell::new(|| parent?.schemas_by_optional_models());
         let in_force = |(index, entry): (usize, &Entry)| match entry {
             Entry::Added { at, legacy_default: Some(_) }
                 if is_skipped(self, moved_by(&map[index + 1..], Direction::Up, at)) =>
@@ -74,10 +90,31 @@ impl Release {
             {
                 Entry::Removed { at: at.clone(), legacy_default: None }
             }
+            Entry::Added { at, legacy_default: None } => {
+                let legacy_default = default_in_optional_model(&own, &moved_by(&map[index + 1..], Direction::Up, at));
+                Entry::Added { at: at.clone(), legacy_default }
+            }
+            Entry::Removed { at, legacy_default: None } => {
+                let legacy_default = default_in_optional_model(&older, &moved_by(&map[..index], Direction::Down, at));
+                Entry::Removed { at: at.clone(), legacy_default }
+            }
             _ => entry.clone(),
         };
         map.iter().enumerate().map(in_force).collect()
     }
+
+    /// Its schema with the defaults of optional models and without them, if it has any.
+    fn schemas_by_optional_models(&self) -> Option<[RequestSchema; 2]> {
+        let mut without = self.definition.clone();
+        without.reading_rules.remove(&ReadingRule::FillDefaultsInOptionalModels).then_some(())?;
+        let schema = |definition| RequestSchema::new(definition, &BTreeMap::new()).ok();
+        Some([schema(&self.definition)?, schema(&without)?])
+    }
+}
+
+fn default_in_optional_model(schemas: &Option<[RequestSchema; 2]>, at: &Pointer) -> Option<serde_json::Value> {
+    let [with, without] = schemas.as_ref()?.each_ref().map(|schema| schema.graph().at(at)?.default());
+    with.filter(|_| without.is_none()).cloned()
 }
 
 /// Where a field is once these entries have run in one direction.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use canonhost_mapping::media::Accepted;
 use canonhost_mapping::{Entry, Pointer};
 use schemars::JsonSchema;
 use semver::Version;
@@ -34,8 +35,13 @@ pub struct Definition {
     pub route: Route,
     /// The body's JSON Schema, as JSON text.
     pub schema: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub body_optional: bool,
     #[serde(default)]
     pub query: BTreeSet<String>,
+    /// In place of `query`: the JSON Schema of an object that holds the query parameters, as JSON text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query_schema: Option<String>,
     /// In lower case.
     #[serde(default)]
     pub headers: BTreeSet<String>,
@@ -68,6 +74,10 @@ pub struct Definition {
 pub enum ReadingRule {
     /// No default is filled in for a PATCH route or for a `readOnly` property.
     SkipPatchAndReadOnlyDefaults,
+    /// Defaults are filled in inside a union of one object or list and `null`.
+    FillDefaultsInOptionalModels,
+    /// A schema whose `$schema` names a draft from 4 to 2019-09 has that draft's meaning.
+    HeedOlderDraft,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -164,15 +174,27 @@ impl Definition {
 
     /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
     pub fn needs_format_2(&self) -> bool {
-        !self.reading_rules.is_empty() || self.key_field.is_some()
+        let has_new_keys = self.key_field.is_some() || self.body_optional || self.query_schema.is_some();
+        has_new_keys || !self.reading_rules.is_empty() || self.route.has_text_around_parameter()
+    }
+
+    pub fn has_rule(&self, rule: ReadingRule) -> bool {
+        self.reading_rules.contains(&rule)
+    }
+
+    /// The media types that its options list, if its canonicalizer is the stock `content`.
+    pub fn listed_media_types(&self) -> Option<Accepted> {
+        let options = Some(&self.canonicalizer_options).filter(|_| self.canonicalizer.name == "content")?;
+        Accepted::deserialize(options).ok()
     }
 
     /// The manifest's keys in which two definitions differ. The reading rules are not the author's, so they never
     /// count as an edit.
     pub fn changed_keys(&self, other: &Self) -> Vec<String> {
         let (one, other) = (serde_json::json!(self), serde_json::json!(other));
+        let in_manifest = |key: &String| if key == "body_optional" { "body_required".into() } else { key.clone() };
         let keys: BTreeSet<_> = [&one, &other].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-        keys.into_iter().filter(|key| *key != "reading_rules" && one[key] != other[key]).cloned().collect()
+        keys.into_iter().filter(|key| *key != "reading_rules" && one[key] != other[key]).map(in_manifest).collect()
     }
 }
 

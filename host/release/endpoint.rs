@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
-use crate::protocol::Route;
+use crate::protocol::{Route, RouteSegment};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -27,34 +27,35 @@ impl Endpoint {
     pub fn check(template: &str, route: &Route) -> Result<(), String> {
         let (origin, rest) = split(template);
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let is_known = |segment: &str| match parameter(segment) {
-            Some(name) => route.parameters().any(|known| known == name),
-            None => !segment.contains(['{', '}']),
+        let is_known = |written: &str| {
+            RouteSegment::parse(written)
+                .is_some_and(|it| it.parameters().all(|name| route.parameters().any(|it| it == name)))
         };
         if origin.contains(['{', '}']) || query.contains(['{', '}']) || !path.split('/').all(is_known) {
-            return Err("a {parameter} must be one of the route's, and a whole segment of the URL's path".into());
+            return Err("a {parameter} must be one of the route's, and lie in the URL's path".into());
         }
         Self::parse(origin).and(Self::parse(template)).map(drop)
     }
 
     /// The URL for one canonical request.
-    pub fn expand(template: &str, document: &Value) -> Result<Url, Fault> {
+    pub fn expand(template: &str, parameters: &Value, query: &[(String, String)]) -> Result<Url, Fault> {
         let (origin, rest) = split(template);
         let (path, fixed_query) = rest.split_once('?').unwrap_or((rest, ""));
         let segment = |written: &str| {
-            let Some(name) = parameter(written) else { return Ok(written.to_owned()) };
-            let value = document["path"][name].as_str().unwrap_or_default();
+            let Some(segment) = RouteSegment::parse(written) else { return Ok(written.to_owned()) };
+            let value = |name: &str| parameters[name].as_str().unwrap_or_default();
             // Many servers decode a path before they resolve it, so no escaping makes these safe.
-            if value.is_empty() || value.split(['/', '\\', ';']).any(|part| part == "." || part == "..") {
-                return Err(Fault::here("this cannot be a segment of a path").within(name).within("path"));
+            let leaves_segment =
+                segment.fill(|name| value(name).into()).split(['/', '\\', ';']).any(|it| it == "." || it == "..");
+            match segment.parameters().find(|name| leaves_segment || value(name).is_empty()) {
+                Some(name) => Err(Fault::here("this cannot be a segment of a path").within(name).within("path")),
+                None => Ok(segment.fill(|name| utf8_percent_encode(value(name), UNRESERVED).to_string())),
             }
-            Ok(utf8_percent_encode(value, UNRESERVED).to_string())
         };
         let path = path.split('/').map(segment).collect::<Result<Vec<_>, _>>()?.join("/");
         let mut url = Url::parse(&format!("{origin}{path}")).map_err(|error| Fault::new("/path", error.to_string()))?;
         let encode = |text| utf8_percent_encode(text, UNRESERVED);
-        let sent = document["query"].as_object().into_iter().flatten();
-        let sent = sent.map(|(name, value)| format!("{}={}", encode(name), encode(value.as_str().unwrap_or_default())));
+        let sent = query.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value)));
         let query: Vec<_> =
             [fixed_query.to_owned()].into_iter().filter(|fixed| !fixed.is_empty()).chain(sent).collect();
         url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
@@ -66,8 +67,4 @@ impl Endpoint {
 fn split(template: &str) -> (&str, &str) {
     let host = template.find("://").map_or(0, |at| at + 3);
     template.split_at(template[host..].find(['/', '?']).map_or(template.len(), |at| host + at))
-}
-
-fn parameter(segment: &str) -> Option<&str> {
-    segment.strip_prefix('{')?.strip_suffix('}')
 }

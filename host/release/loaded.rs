@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use canonhost_mapping::media::Accepted;
 use canonhost_mapping::{Direction, Entry, Pointer, Program};
 use serde_json::{Value, json};
 
@@ -27,6 +28,8 @@ pub struct Release {
     /// The `legacy_default` of each query parameter and header that has one, here or in an ancestor.
     pub parameter_defaults: BTreeMap<Pointer, Value>,
     pub response_version: u32,
+    /// See [`Definition::listed_media_types`].
+    pub(super) listed_media_types: Option<Accepted>,
     /// Built on first use, since most of a catalog's releases see no traffic.
     schema: OnceLock<Result<RequestSchema, String>>,
     excluded_defaults: OnceLock<ExcludedDefaults>,
@@ -43,6 +46,7 @@ impl Release {
         let inherited_version = parent.map_or(1, |parent| parent.response_version);
         let mut release = Self {
             response_version: definition.response.as_ref().map_or(inherited_version, |response| response.version),
+            listed_media_types: definition.listed_media_types(),
             definition,
             canonicalizer,
             adapter,
@@ -54,6 +58,10 @@ impl Release {
         };
         release.entries = release.entries_in_force(parent);
         release.parameter_defaults = parent.zip(release.entries.as_deref()).map(parameter_defaults).unwrap_or_default();
+        if release.definition.query_schema.is_some() {
+            // That schema alone says which parameters have defaults, as the body's does.
+            release.parameter_defaults.retain(|at, _| !at.starts_with(&Pointer::default().key("query")));
+        }
         release
     }
 
@@ -90,6 +98,7 @@ impl Release {
             || definition.canonicalizer.to_string() != "json@1.0.0"
             || !definition.canonicalizer_options.is_empty()
             || !definition.volatile.is_empty()
+            || definition.query_schema.is_some()
             || definition.key_field.is_some())
     }
 

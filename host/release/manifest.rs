@@ -8,13 +8,14 @@ use canonhost_mapping::{Entry, Pointer, json};
 use schemars::JsonSchema;
 use semver::Version;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{
     Adaptation, Definition, Draft, Effect, HttpEffect, Rejection, Relation, Response, RevisionSettings, SqlEffect,
     nearest,
 };
-use crate::files::{FileError, read_json, read_text};
+use crate::files::{FileError, read_text};
 use crate::protocol::{Algorithm, NewKeys, Route};
 use crate::sandbox::PluginId;
 
@@ -30,14 +31,22 @@ pub struct Manifest {
     version: Version,
     /// POST, PUT, PATCH or DELETE, and a path that may hold `{parameters}`.
     route: Route,
-    /// The file of the body's JSON Schema 2020-12. Without one, a body is refused.
+    /// The file of the body's JSON Schema. Without one, a body is refused.
     schema: Option<PathBuf>,
+    /// With false, the body may be absent.
+    body_required: Option<bool>,
     /// The query parameters. Any other is refused.
     #[serde(default)]
     query: BTreeSet<String>,
+    /// In place of `query`: the file of a JSON Schema that gives the query parameters their types and defaults.
+    query_schema: Option<PathBuf>,
     /// The headers that affect the effect.
     #[serde(default)]
     headers: Vec<String>,
+    /// Headers of the OpenAPI file that `release new` is to keep out of `headers`.
+    #[serde(default)]
+    #[expect(dead_code, reason = "drafting reads it, and the host has no use for it")]
+    ignored_headers: Vec<String>,
     /// The header that holds the key, if not `Idempotency-Key`.
     key_header: Option<String>,
     /// Where the key is instead, such as "/body/request_id" or "/query/ClientToken".
@@ -65,7 +74,42 @@ pub struct Manifest {
     digest: Algorithm,
     effect: Option<EffectTable>,
     adapter: Option<AdapterTable>,
-    response: Option<Response>,
+    response: Option<ResponseTable>,
+}
+
+/// A new representation of outcomes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ResponseTable {
+    version: Option<u32>,
+    #[serde(default)]
+    shared_maps: Vec<SharedMap>,
+    /// Mapping entries from the earlier representation to this one.
+    #[serde(default)]
+    #[schemars(with = "Vec<Map<String, Value>>")]
+    map: Vec<Entry>,
+    /// What the author has yet to decide. A release with any is refused.
+    #[serde(default)]
+    open_questions: Vec<String>,
+}
+
+/// The entries for a schema that several places share. They run before those of `map`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SharedMap {
+    /// A TOML file with a `map` in which `/body` stands for that schema.
+    file: PathBuf,
+    /// Where this release has that schema.
+    #[schemars(with = "String")]
+    at: Pointer,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SharedMapFile {
+    map: Vec<Entry>,
+    #[serde(default)]
+    open_questions: Vec<String>,
 }
 
 /// What a new key runs: SQL files, the application's own transaction, the service behind the gateway, or an HTTP provider.
@@ -94,6 +138,8 @@ struct AdapterTable {
     from: Version,
     plugin: Option<PluginId>,
     #[serde(default)]
+    shared_maps: Vec<SharedMap>,
+    #[serde(default)]
     #[schemars(with = "Vec<Map<String, Value>>")]
     map: Vec<Entry>,
     #[serde(default)]
@@ -107,27 +153,49 @@ struct AdapterTable {
 }
 
 pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
+    parse(&read_text(&folder.join(FILE_NAME))?, folder, &|file| read_text(&folder.join(file)))
+}
+
+/// Gives the text of a file that a manifest names.
+type Files<'a> = &'a dyn Fn(&Path) -> Result<String, Box<FileError>>;
+
+fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Box<FileError>> {
+    toml::from_str(text).map_err(|error| FileError::at(path, text, error.span(), &with_nearest_key(error.message())))
+}
+
+/// Reads a manifest whose files need not be on disk yet.
+pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<FileError>> {
     let path = folder.join(FILE_NAME);
-    let text = read_text(&path)?;
-    let manifest: Manifest = toml::from_str(&text)
-        .map_err(|error| FileError::at(&path, &text, error.span(), &with_nearest_key(error.message())))?;
+    let mut manifest: Manifest = parse_toml(&path, text)?;
     let (adapter, new_keys) = match manifest.adapter {
-        Some(table) => table.resolve().map_err(|reason| FileError::new(&path, reason))?,
+        Some(mut table) => {
+            table.map = whole_map(folder, files, &table.shared_maps, table.map, &table.open_questions)?;
+            table.resolve().map_err(|reason| FileError::new(&path, reason))?
+        }
         None => (None, None),
     };
-    let schema = manifest.schema.map(|file| read_json(&folder.join(file))).transpose()?;
+    let response = manifest.response.take().map(|ResponseTable { version, shared_maps, map, open_questions }| {
+        let map = whole_map(folder, files, &shared_maps, map, &open_questions);
+        map.map(|map| Response { version: version.unwrap_or(1), map })
+    });
+    let read_schema = |file: PathBuf| match json::parse(files(&file)?.as_bytes()) {
+        Ok(schema) => Ok(json::canonical(&schema)),
+        Err(fault) => Err(FileError::new(&folder.join(file), fault)),
+    };
     let cases_path = folder.join(CASES_FILE_NAME);
     let cases = match cases_path.exists() {
         true => serde_json::from_str(&read_text(&cases_path)?).map_err(|error| FileError::new(&cases_path, error))?,
         false => Vec::new(),
     };
-    let effect = manifest.effect.map(|table| table.resolve(folder)).transpose()?;
+    let effect = manifest.effect.map(|table| table.resolve(folder, files)).transpose()?;
     let definition = Definition {
         operation: manifest.operation,
         version: manifest.version,
         route: manifest.route,
-        schema: schema.as_ref().map(json::canonical),
+        schema: manifest.schema.map(read_schema).transpose()?,
+        body_optional: manifest.body_required == Some(false),
         query: manifest.query,
+        query_schema: manifest.query_schema.map(read_schema).transpose()?,
         headers: manifest.headers.into_iter().collect(),
         key_header: manifest.key_header,
         key_field: manifest.key_field,
@@ -137,7 +205,7 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
         verify_only: manifest.verify_only,
         digest: manifest.digest,
         adapter,
-        response: manifest.response,
+        response: response.transpose()?,
         reading_rules: BTreeSet::new(),
     };
     Ok(Draft {
@@ -152,6 +220,29 @@ pub fn read(folder: &Path) -> Result<Draft, Box<FileError>> {
     })
 }
 
+fn whole_map(
+    folder: &Path,
+    files: Files<'_>,
+    shared: &[SharedMap],
+    own: Vec<Entry>,
+    questions: &[String],
+) -> Result<Vec<Entry>, Box<FileError>> {
+    let refuse_open = |path: &Path, questions: &[String]| match questions.join("\n  - ") {
+        none if none.is_empty() => Ok(()),
+        open => {
+            Err(FileError::new(path, format!("answer these in `map`, and then delete `open_questions`:\n  - {open}")))
+        }
+    };
+    refuse_open(&folder.join(FILE_NAME), questions)?;
+    let mut entries = Vec::new();
+    for SharedMap { file, at } in shared {
+        let shared: SharedMapFile = parse_toml(&folder.join(file), &files(file)?)?;
+        refuse_open(&folder.join(file), &shared.open_questions)?;
+        entries.extend(shared.map.into_iter().map(|entry| entry.within(at)));
+    }
+    Ok([entries, own].concat())
+}
+
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
 pub(super) fn with_nearest_key(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
@@ -164,10 +255,6 @@ pub(super) fn with_nearest_key(message: &str) -> String {
 
 impl AdapterTable {
     fn resolve(self) -> Result<(Option<Adaptation>, Option<NewKeys>), String> {
-        if !self.open_questions.is_empty() {
-            let questions = self.open_questions.join("\n  - ");
-            return Err(format!("answer these in `map`, and then delete `open_questions`:\n  - {questions}"));
-        }
         let relation = match (self.plugin, self.incompatible) {
             (Some(plugin), None) => Relation::Mapped { plugin, map: self.map, options: self.options },
             (None, Some(reason)) if self.map.is_empty() && self.options.is_empty() => Relation::Incompatible(reason),
@@ -178,10 +265,10 @@ impl AdapterTable {
 }
 
 impl EffectTable {
-    fn resolve(self, folder: &Path) -> Result<Effect, Box<FileError>> {
+    fn resolve(self, folder: &Path, files: Files<'_>) -> Result<Effect, Box<FileError>> {
         let has_sql = self.sqlite.is_some() || self.postgres.is_some();
         let tunes_sql = self.shared_transaction || !self.reject.is_empty();
-        let sql = |file: Option<PathBuf>| file.map(|file| read_text(&folder.join(file))).transpose();
+        let sql = |file: Option<PathBuf>| file.as_deref().map(files).transpose();
         match (has_sql, self.application, self.http) {
             (false, false, None) if self.service && !tunes_sql => Ok(Effect::Service),
             (true, false, None) if !self.service => Ok(Effect::Sql(SqlEffect {

@@ -142,8 +142,8 @@ impl Interpreter for Reading<'_> {
 
     fn read(&mut self, release: ReleaseId) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
         let release = self.operation.releases[release].loaded()?;
-        let read = release.read(&mut self.meter, self.request, self.max_depth);
-        Ok(self.with_intent(read.map_err(|error| error.map_refusal(Problem::from))?, release))
+        let request = release.read(&mut self.meter, self.request, self.max_depth)?;
+        Ok(self.with_intent(request, release))
     }
 
     fn step(

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use canonhost_mapping::{Fault, Pointer};
+use canonhost_mapping::Pointer;
 
-use super::Definition;
 use crate::protocol::{Digest, Problem};
 
 #[derive(Debug, Clone)]
@@ -48,8 +47,6 @@ impl RawBody {
     }
 }
 
-pub type Pairs = Vec<(String, String)>;
-
 impl RawRequest {
     /// The hash by which a byte-identical retry is recognized. Records store it, so its inputs must never change.
     pub fn hash(&self, major: u64) -> Digest {
@@ -71,44 +68,4 @@ impl RawRequest {
         let headers = self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value]);
         Digest::of_parts(fixed.into_iter().chain(headers))
     }
-
-    /// The decoded headers, path parameters and query parameters.
-    pub(super) fn parameters(&self, definition: &Definition) -> Result<[Pairs; 3], Fault> {
-        let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
-        let percent = |text: &str| percent_encoding::percent_decode_str(text).collect::<Vec<u8>>();
-        let form = |text: &str| percent(&text.replace('+', " "));
-        let query = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            (String::from_utf8_lossy(&form(name)).into_owned(), form(value))
-        });
-        let is_for_host = |name: &str| {
-            let field = Pointer::default().key("query").key(name);
-            self.unfingerprinted_fields.iter().chain(&definition.key_field).any(|it| *it == field)
-        };
-        let query = query.filter(|(name, _)| definition.query.contains(name) || !is_for_host(name));
-        let path = definition.route.captures(path).map(|(name, value)| (name.to_owned(), percent(value)));
-        Ok([
-            unique_texts("headers", self.headers.iter().cloned(), |_| true)?,
-            unique_texts("path", path, |_| true)?,
-            unique_texts("query", query, |name| definition.query.contains(name))?,
-        ])
-    }
-}
-
-fn unique_texts(
-    part: &str,
-    given: impl Iterator<Item = (String, Vec<u8>)>,
-    is_declared: impl Fn(&str) -> bool,
-) -> Result<Pairs, Fault> {
-    let mut pairs = Pairs::new();
-    for (name, value) in given {
-        let refuse = |reason| Err(Fault::here(reason).within(&name).within(part));
-        match String::from_utf8(value) {
-            _ if !is_declared(&name) => return refuse("this parameter is unknown"),
-            _ if pairs.iter().any(|(earlier, _)| *earlier == name) => return refuse("this is repeated"),
-            Ok(text) if !text.contains('\0') => pairs.push((name, text)),
-            _ => return refuse("this must be UTF-8 text without a NUL"),
-        }
-    }
-    Ok(pairs)
 }

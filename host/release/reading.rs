@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use canonhost_mapping::{Fault, Segment, json, media};
+use canonhost_mapping::media::{self, Format};
+use canonhost_mapping::{Fault, form, json};
 use serde_json::Value;
 
-use super::raw_request::Pairs;
+use super::parameters::Parameters;
+use super::schema::{Effort, MAX_FAULTS};
 use super::{RawBody, RawRequest, Release};
 use crate::protocol::{CanonicalRequest, Code, InterpretError, LegacyInput, Problem};
 use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
+
+/// Of a larger body, validation reports only the first fault, since finding them all takes memory for each.
+const MAX_FULLY_DIAGNOSED_BYTES: usize = 128 << 10;
 
 /// A plugin or a schema failed, so nothing is known about the request.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -59,41 +64,109 @@ impl From<Fault> for ReadError {
 
 type ReadResult = Result<CanonicalRequest, ReadError>;
 
+#[derive(Clone, Copy)]
+struct SentBody<'a> {
+    media_type: &'a str,
+    bytes: &'a [u8],
+    max_depth: usize,
+}
+
 /// For callers that need to know only whether a release accepts a request, and not why it does not.
 pub(super) fn unless_refused(read: ReadResult) -> Result<Option<CanonicalRequest>, PluginError> {
     read.map(Some).or_else(|error| error.into_refusal().map(|_| None))
 }
 
 impl Release {
-    pub fn read(&self, meter: &mut Meter, raw: &RawRequest, max_depth: usize) -> ReadResult {
+    /// Reads a client's request. A refusal lists each wrong field.
+    pub fn read(
+        &self,
+        meter: &mut Meter,
+        raw: &RawRequest,
+        max_depth: usize,
+    ) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
         let bytes = match &raw.body {
             RawBody::Whole(bytes) => bytes,
-            RawBody::Refused { problem, .. } => {
-                return Err(ReadError::Refused(ReadRefusal::Unsupported(problem.clone())));
-            }
+            RawBody::Refused { problem, .. } => return Err(InterpretError::Refused(problem.clone())),
         };
-        let parameters = raw.parameters(&self.definition)?;
-        self.read_parts(meter, parameters, &raw.media_type, bytes, max_depth)
+        let (parameters, mut faults) = self.parameters_sent(raw)?;
+        let body = SentBody { media_type: &raw.media_type, bytes, max_depth };
+        if faults.is_empty() {
+            match self.read_parts(meter, parameters, body) {
+                Err(ReadError::Refused(ReadRefusal::Invalid(fault))) => faults.push(fault),
+                read => return read.map_err(|error| error.map_refusal(Problem::from)),
+            }
+        }
+        for fault in self.further_faults(meter, raw, body)? {
+            if faults.len() < MAX_FAULTS && faults.iter().all(|known| known.pointer != fault.pointer) {
+                faults.push(fault);
+            }
+        }
+        Err(InterpretError::Refused(Problem::invalid_in(faults)))
+    }
+
+    /// The faults in as much of an invalid request as can be read.
+    fn further_faults(
+        &self,
+        meter: &mut Meter,
+        raw: &RawRequest,
+        body: SentBody<'_>,
+    ) -> Result<Vec<Fault>, PluginError> {
+        let (parameters, unreadable) = self.parameters_sent(raw)?;
+        let mut document = serde_json::json!({ "query": parameters.typed_query });
+        let value = if body.bytes.len() > MAX_FULLY_DIAGNOSED_BYTES {
+            None
+        } else if self.reads_as_json(body.media_type) {
+            json::parse_to_depth(body.bytes, body.max_depth).ok()
+        } else {
+            let request = unless_refused(self.canonicalize_sent(meter, parameters, body))?;
+            request.map(|it| self.with_volatile(&it).map(|whole| whole.get("body").cloned())).transpose()?.flatten()
+        };
+        let presence = self.schema()?.check_presence(value.is_some() || !body.bytes.is_empty()).err();
+        value.into_iter().for_each(|value| document["body"] = value);
+        let mut faults = self.schema()?.faults(&document, Effort::All);
+        // A query that cannot be read would seem to lack all of its parameters.
+        faults.retain(|fault| unreadable.is_empty() || !fault.pointer.starts_with("/query"));
+        Ok(faults.into_iter().chain(presence).collect())
+    }
+
+    pub fn reads_as_json(&self, media_type: &str) -> bool {
+        let listed = self.listed_media_types.as_ref();
+        media::is_json(media_type) && listed.is_none_or(|listed| listed.format_of(media_type) == Some(Format::Json))
     }
 
     /// Reads a document as if a client had sent it, in JSON if the canonicalizer takes that.
     pub fn read_document(&self, meter: &mut Meter, document: &Value) -> ReadResult {
+        const JSON: &str = "application/json";
         self.schema()?.check_parameters(document)?;
-        let body = document.get("body").map(Value::to_string).unwrap_or_default();
-        match self.read_parts(meter, parameters_of(document), "application/json", body.as_bytes(), json::MAX_DEPTH - 1)
-        {
-            Err(ReadError::Refused(ReadRefusal::Unsupported(problem)))
-                if problem.code == Code::MediaTypeUnsupported =>
-            {
-                self.read_translated(meter, document)
+        if self.reads_as_json(JSON) {
+            let text = document.get("body").map(Value::to_string).unwrap_or_default();
+            let body = SentBody { media_type: JSON, bytes: text.as_bytes(), max_depth: json::MAX_DEPTH - 1 };
+            match self.read_parts(meter, self.parameters_in(document), body) {
+                Err(ReadError::Refused(ReadRefusal::Unsupported(it))) if it.code == Code::MediaTypeUnsupported => {}
+                read => return read,
             }
-            read => read,
         }
+        self.read_translated(meter, document)
+    }
+
+    /// The media types that clients may send.
+    pub fn media_types(&self) -> Result<Vec<&str>, PluginError> {
+        self.listed_media_types.as_ref().map_or_else(|| Ok(vec![self.media_type()?]), |it| Ok(it.all().collect()))
+    }
+
+    /// Whether it reads every body that a client of `earlier` may send, and in the same format.
+    pub fn reads_media_types_of(&self, earlier: &Self) -> Result<bool, PluginError> {
+        let Some(listed) = &self.listed_media_types else { return Ok(earlier.media_types()? == [self.media_type()?]) };
+        let format = |it: &str| earlier.listed_media_types.as_ref().map_or(Format::of(it), |old| old.format_of(it));
+        Ok(earlier.media_types()?.into_iter().all(|it| listed.format_of(it).is_some_and(|own| Some(own) == format(it))))
     }
 
     /// Finds out by trial whether the canonicalizer reads JSON or forms. It gives `*/*` if it reads neither.
     pub fn media_type(&self) -> Result<&'static str, PluginError> {
         for (media_type, bytes) in [("application/json", "{}"), ("application/x-www-form-urlencoded", "a=")] {
+            if self.listed_media_types.as_ref().is_some_and(|it| it.format_of(media_type) == Some(Format::Binary)) {
+                continue;
+            }
             let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });
             match self.canonicalize(&mut Meter::default(), body, Default::default()) {
                 Err(ReadError::Refused(ReadRefusal::Unsupported(_))) => {}
@@ -104,27 +177,50 @@ impl Release {
         Ok("*/*")
     }
 
-    fn read_parts(
-        &self,
-        meter: &mut Meter,
-        parameters: [Pairs; 3],
-        media_type: &str,
-        bytes: &[u8],
-        max_depth: usize,
-    ) -> ReadResult {
-        let schema = self.schema()?;
-        schema.check_presence(!bytes.is_empty())?;
+    /// Runs the canonicalizer on a body as it was sent, and validates nothing.
+    fn canonicalize_sent(&self, meter: &mut Meter, parameters: Parameters, body: SentBody<'_>) -> ReadResult {
+        let SentBody { media_type, bytes, .. } = body;
+        let sent = |bytes: Vec<u8>| Body::Sent(Payload { media_type: media_type.to_owned(), bytes });
+        match bytes {
+            // An empty form is `{}`. But curl gives any empty body that type, whatever the route reads.
+            [] if self.definition.schema.is_some() && media::is_form(media_type) && self.reads_forms()? => {
+                self.canonicalize(meter, sent(Vec::new()), parameters)
+            }
+            [] => self.canonicalize(meter, Body::Absent, parameters),
+            _ => self.canonicalize(
+                meter,
+                sent(self.with_numbered_lists(body).unwrap_or_else(|| bytes.into())),
+                parameters,
+            ),
+        }
+    }
+
+    fn reads_forms(&self) -> Result<bool, PluginError> {
+        Ok(self.media_types()?.into_iter().any(media::is_form))
+    }
+
+    /// `form@1.0.0` refuses a list of objects without numbers, as Rails sends it, so it is given one with them.
+    fn with_numbered_lists(&self, SentBody { media_type, bytes, .. }: SentBody<'_>) -> Option<Vec<u8>> {
+        let has_brackets = || bytes.contains(&b']') || bytes.windows(3).any(|it| it.eq_ignore_ascii_case(b"%5d"));
+        (self.definition.canonicalizer.name == "form" && media::is_form(media_type) && has_brackets()).then_some(())?;
+        let mut pairs = form::pairs(bytes).collect::<Result<Vec<_>, _>>().ok()?;
+        let names = pairs.iter().any(|(name, _)| name.contains("[][")).then(|| pairs.iter_mut().map(|it| &mut it.0))?;
+        form::number_lists(names).then(|| super::form::encode_pairs(pairs).into())
+    }
+
+    fn read_parts(&self, meter: &mut Meter, parameters: Parameters, body: SentBody<'_>) -> ReadResult {
+        let (schema, SentBody { media_type, bytes, max_depth }) = (self.schema()?, body);
+        if !bytes.is_empty() || !media::is_form(media_type) || !self.reads_forms()? {
+            schema.check_presence(!bytes.is_empty())?;
+        }
         let mut raw_json = None;
-        if !bytes.is_empty() && media::is_json(media_type) {
+        if !bytes.is_empty() && self.reads_as_json(media_type) {
             let body = json::parse_to_depth(bytes, max_depth).map_err(|fault| fault.within("body"))?;
             schema.check_body(&body)?;
             raw_json = Some(body);
         }
-        let body = match bytes {
-            [] => Body::Absent,
-            _ => Body::Sent(Payload { media_type: media_type.to_owned(), bytes: bytes.to_vec() }),
-        };
-        let request = self.canonicalize(meter, body, parameters)?;
+        schema.check_query(&parameters.typed_query)?;
+        let request = self.canonicalize_sent(meter, parameters, body)?;
         if raw_json.is_none() && request.document.get("body").is_some_and(|body| is_deeper(body, max_depth)) {
             return Err(Fault::new("/body", format!("this is nested more than {max_depth} levels deep")).into());
         }
@@ -135,7 +231,9 @@ impl Release {
         };
         match checked {
             Ok(()) => Ok(request),
-            Err(fault) if raw_json.is_some() => Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault))),
+            Err(fault) if raw_json.is_some() || whole.get("body").is_none() => {
+                Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault)))
+            }
             Err(fault) => Err(fault.into()),
         }
     }
@@ -145,7 +243,7 @@ impl Release {
         let schema = self.schema()?;
         schema.check_without_volatile(document)?;
         let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
-        let request = self.canonicalize(meter, body, parameters_of(document))?;
+        let request = self.canonicalize(meter, body, self.parameters_in(document))?;
         if request.document != *document {
             schema
                 .check_without_volatile(&request.document)
@@ -154,20 +252,20 @@ impl Release {
         Ok(request)
     }
 
-    fn canonicalize(&self, meter: &mut Meter, body: Body, [mut headers, path, mut query]: [Pairs; 3]) -> ReadResult {
-        for (at, default) in &self.parameter_defaults {
-            if let ([Segment::Key(part), Segment::Key(name)], Some(default)) = (at.0.as_slice(), default.as_str()) {
-                let pairs = if part == "headers" { &mut headers } else { &mut query };
-                pairs.extend(pairs.iter().all(|(given, _)| given != name).then(|| (name.clone(), default.to_owned())));
-            }
-        }
+    fn canonicalize(&self, meter: &mut Meter, body: Body, mut parameters: Parameters) -> ReadResult {
+        self.fill_parameter_defaults(&mut parameters)?;
+        let Parameters { headers, path, query, typed_query } = parameters;
         let plugin = &self.canonicalizer.plugin;
         let PluginKind::Canonicalizer(canonicalizer) = &plugin.kind else {
             return Err(self.misbehaved("is no canonicalizer").into());
         };
         let request = Request { body, headers, path, query };
         match canonicalizer.canonicalize(meter, &self.canonicalizer.configuration, &request) {
-            Ok(canonical) => Ok(self.check_output(canonical)?),
+            Ok(canonical) => {
+                let mut request = self.check_output(canonical)?;
+                self.add_typed_query(&mut request, typed_query);
+                Ok(request)
+            }
             Err(InterpretError::Refused(Refusal::Invalid(fault))) => {
                 Err(Fault::new(fault.pointer, fault.reason).into())
             }
@@ -220,13 +318,6 @@ impl Release {
     fn misbehaved(&self, how: &str) -> PluginError {
         PluginError::Misbehaved(self.canonicalizer.plugin.id.clone(), how.to_owned())
     }
-}
-
-fn parameters_of(document: &Value) -> [Pairs; 3] {
-    ["headers", "path", "query"].map(|part| {
-        let parameters = document[part].as_object().into_iter().flatten();
-        parameters.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect()
-    })
 }
 
 fn is_deeper(value: &Value, levels: usize) -> bool {

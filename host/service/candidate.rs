@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use crate::protocol::{Digest, Problem, State};
 use crate::release::api::ApiSettings;
 use crate::release::check::{self, Admitted, Change, Context};
@@ -33,10 +35,36 @@ impl Candidate {
         }
     }
 
-    /// Runs every check that needs no database. It blocks while the plugins are tried.
-    pub fn add_release(&mut self, draft: &Draft) -> Result<Admitted, Problem> {
-        let (definition, name) = (&draft.definition, draft.definition.operation.as_str());
-        let operation = self.operations.get(name).cloned().unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+    /// Runs every check that needs no database, and gives the releases in the order of their drafts. It blocks while
+    /// the plugins are tried.
+    pub fn add_releases(&mut self, drafts: &[Draft]) -> Result<Vec<Admitted>, Problem> {
+        let mut by_operation = BTreeMap::<_, Vec<_>>::new();
+        drafts
+            .iter()
+            .enumerate()
+            .for_each(|(index, it)| by_operation.entry(&it.definition.operation).or_default().push((index, it)));
+        let add_all = |(name, drafts): (&String, Vec<(usize, &Draft)>)| {
+            let known = self.operations.get(name.as_str()).cloned();
+            let mut operation = known.unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+            let add = |(index, draft)| self.add_release(&mut operation, draft).map(|admitted| (index, admitted));
+            drafts.into_iter().map(add).collect::<Result<Vec<_>, _>>().map(|admitted| (operation, admitted))
+        };
+        let threads =
+            rayon::ThreadPoolBuilder::new().num_threads(check::threads()).build().map_err(Problem::unavailable)?;
+        let results: Vec<_> =
+            threads.install(|| Vec::from_iter(by_operation).into_par_iter().with_max_len(1).map(add_all).collect());
+        let mut admitted = BTreeMap::new();
+        for result in results {
+            let (operation, own) = result?;
+            self.operations.insert(operation.name.clone(), operation);
+            admitted.extend(own);
+        }
+        let admitted: Vec<_> = admitted.into_values().collect();
+        self.check_together(&admitted).map(|()| admitted)
+    }
+
+    fn add_release(&self, operation: &mut Arc<Operation>, draft: &Draft) -> Result<Admitted, Problem> {
+        let definition = &draft.definition;
         // A stand-in for a release cannot be compared with anything. One that only lacks a plugin can still be revised.
         let needed = match operation.get(&definition.version) {
             Some(existing) => Some(existing).filter(|it| it.load_error.as_ref().is_some_and(|it| it.is_unreadable())),
@@ -44,9 +72,10 @@ impl Candidate {
         };
         needed.map(|listed| listed.loaded()).transpose().map_err(|error| refusal(definition, error))?;
 
-        let context = Context { operations: &self.operations, plugins: &self.plugins };
+        let context =
+            Context { operations: &[(operation.name.clone(), operation.clone())].into(), plugins: &self.plugins };
         let admitted = check::admit(draft.clone(), &context).map_err(|reasons| refusal(definition, reasons))?;
-        self.operations.insert(operation.name.clone(), Arc::new(operation.with(admitted.listed.clone())));
+        *operation = Arc::new(operation.with(admitted.listed.clone()));
         Ok(admitted)
     }
 
@@ -85,10 +114,11 @@ impl Candidate {
     }
 
     /// Checks what depends on several releases, once all of them have been added.
-    pub fn check_together(&self, admitted: &[Admitted]) -> Result<(), Problem> {
+    fn check_together(&self, admitted: &[Admitted]) -> Result<(), Problem> {
         for Admitted { listed, .. } in admitted.iter().filter(|admitted| admitted.change != Change::Unchanged) {
             let definition = &listed.release.definition;
             let Some(operation) = self.operations.get(definition.operation.as_str()) else { continue };
+            check::check_route(definition, self.operations.values()).map_err(|why| refusal(definition, why))?;
             check::check_provider_bodies(operation, definition.version.major)
                 .map_err(|why| refusal(definition, why))?;
         }

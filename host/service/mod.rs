@@ -45,7 +45,7 @@ use crate::sandbox::Sandbox;
 use crate::store::Store;
 
 /// Plugin calls that operators' commands may make at once, beside those of requests.
-const ADMIN_CALLS: usize = 8;
+const ADMIN_CALLS: usize = 12;
 
 const MAX_OBSERVED_REQUESTS: usize = 4096;
 

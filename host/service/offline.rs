@@ -48,19 +48,16 @@ impl CheckedProject {
     /// SQLite effects are prepared only if the tables are given.
     pub fn new(project: &Project, tables: Option<&Tables>, settings: Settings) -> anyhow::Result<Self> {
         let (sandbox, mut candidate) =
-            (Sandbox::new(&settings.sandbox, check::CONCURRENT_CALLS)?, Candidate::default());
+            (Sandbox::new(&settings.sandbox, check::CONCURRENT_CALLS * check::threads())?, Candidate::default());
         let stock = stock::COMPONENTS.into_iter().map(|bytes| ("a stock plugin".to_owned(), bytes));
         let own = project.plugins.iter().map(|(path, bytes)| (path.display().to_string(), bytes.as_slice()));
         for (label, bytes) in stock.chain(own) {
             candidate.add_plugin(&sandbox.admit(bytes).map_err(|error| anyhow::anyhow!("{label}: {error}"))?, None)?;
         }
-        let mut releases = Vec::new();
-        for draft in &project.drafts {
-            let admitted = candidate.add_release(draft)?;
-            tables.map_or(Ok(()), |tables| tables.check(&admitted.listed)).map_err(Problem::for_operator)?;
-            releases.push(admitted);
+        let releases = candidate.add_releases(&project.drafts)?;
+        if let Some(tables) = tables {
+            releases.iter().try_for_each(|admitted| tables.check(&admitted.listed)).map_err(Problem::for_operator)?;
         }
-        candidate.check_together(&releases)?;
         candidate.check_against(project.api.as_ref())?;
         releases
             .iter()

@@ -24,8 +24,8 @@ queries! {
     fn set_state(operation: &str, version: &Version, state: &str, activated_in: Option<i64>);
     fn api_settings() -> String;
     fn set_api_settings(generation: i64, settings: &str);
-    fn has_records() -> bool;
-    fn has_no_records();
+    fn has_records(operation: Option<&str>) -> bool;
+    fn has_no_records(operation: Option<&str>);
     fn stop_attempts();
     fn forget_all_records();
     fn forget_all_calls();
@@ -95,13 +95,14 @@ impl Bind for &StoredRelease {
 /// Changes that commit together, and only if the catalog is still the one that they were checked against.
 pub struct CatalogChange {
     generation: i64,
-    needs_empty_ledger: bool,
+    /// Each must find no records.
+    conditions: Vec<Query>,
     queries: Vec<Query>,
 }
 
 impl CatalogChange {
     pub fn new(generation: i64) -> Self {
-        Self { generation, needs_empty_ledger: false, queries: Vec::new() }
+        Self { generation, conditions: Vec::new(), queries: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -136,9 +137,10 @@ impl CatalogChange {
         self.queries.push(set_api_settings(self.generation + 1, settings));
     }
 
-    /// The change then commits only if the ledger has no record, counting attempts that are under way.
-    pub fn require_empty_ledger(&mut self) {
-        self.needs_empty_ledger = true;
+    /// The change then commits only if the operation, or else the whole ledger, has no record. Attempts that are under
+    /// way count.
+    pub fn require_no_records(&mut self, operation: Option<&str>) {
+        self.conditions.push(has_no_records(operation).required());
     }
 
     /// Only a scratch ledger may do this.
@@ -161,8 +163,8 @@ impl Store {
     /// Whether the change committed. If not, the catalog or the ledger has changed since it was checked.
     pub async fn change_catalog(&self, change: CatalogChange) -> Result<bool> {
         let mut queries = Vec::new();
-        if change.needs_empty_ledger {
-            queries.extend([stop_attempts(), has_no_records().required()]);
+        if !change.conditions.is_empty() {
+            queries.extend([stop_attempts()].into_iter().chain(change.conditions));
         }
         queries.push(raise_generation(change.generation).required());
         queries.extend(change.queries);
@@ -174,8 +176,9 @@ impl Store {
         Ok(self.read(api_settings()).await?.pop())
     }
 
-    pub async fn has_records(&self) -> Result<bool> {
-        only_row(self.read(has_records()).await?)
+    /// Of one operation, or else of any.
+    pub async fn has_records(&self, operation: Option<&str>) -> Result<bool> {
+        only_row(self.read(has_records(operation)).await?)
     }
 
     pub async fn plugins(&self) -> Result<Vec<PluginInfo>> {

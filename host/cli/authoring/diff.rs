@@ -6,7 +6,7 @@ use anyhow::Context;
 use canonhost_mapping::{Entry, Pointer, Retype};
 use semver::Version;
 
-use super::local_operation::LocalOperation;
+use super::local_project::LocalProject;
 use crate::cli::output::say;
 use crate::protocol::NewKeys;
 use crate::release::check::coverage;
@@ -33,7 +33,8 @@ impl Diff {
                 (self.folder.join("../../.."), definition.operation, definition.version)
             }
         };
-        let operation = LocalOperation::open(&Project::read(&project)?, &name, &self.settings.settings())?.operation;
+        let operation =
+            LocalProject::open(&Project::read(&project)?, &self.settings.settings())?.operation(&name)?.operation;
         let id = operation.lineage.find(&version).with_context(|| format!("the project has no {name} {version}"))?;
         let (release, node) = (&operation.releases[id].release, &operation.lineage[id]);
         let link =
@@ -50,8 +51,12 @@ impl Diff {
         let settings = old
             .changed_keys(new)
             .into_iter()
-            .filter(|key| !["version", "schema", "adapter", "response"].contains(&&**key));
-        let [was, is] = [old, new].map(|definition| serde_json::json!(definition));
+            .filter(|key| !["version", "schema", "query_schema", "adapter", "response"].contains(&&**key));
+        let [was, is] = [old, new].map(|definition| {
+            let mut keys = serde_json::json!(definition);
+            keys["body_required"] = (!definition.body_optional).into();
+            keys
+        });
         section("Settings", settings.map(|key| format!("`{key}` changes from {} to {}.", was[&key], is[&key])));
         if let Some(Relation::Incompatible(reason)) = new.adapter.as_ref().map(|adapter| &adapter.relation) {
             say!(

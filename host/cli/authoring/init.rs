@@ -1,9 +1,12 @@
 //! `canonhost init`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::draft::openapi::{Document, Files};
+use super::draft::{WholeApi, read_project};
 use crate::cli::output::say;
 use crate::release::api::{self, ApiSettings};
 
@@ -40,6 +43,11 @@ pub struct Init {
     /// The header with a credential that outlives every retry. For tokens that are refreshed, use --ask
     #[arg(long, value_name = "NAME", group = "caller")]
     api_key_header: Option<String>,
+    /// Also draft a release for each mutating route of this OpenAPI or Swagger file
+    #[arg(long, value_name = "FILE", requires = "upstream")]
+    openapi: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Settings of the sandbox")]
+    settings: crate::cli::settings::SandboxFlags,
 }
 
 impl Init {
@@ -54,15 +62,30 @@ impl Init {
                 format!("credentials = [{}]\napi_key = true", quote(header.as_deref().unwrap_or_default()))
             }
         };
-        let text = format!(include_str!("starter/api.toml.in"), url = quote(url), caller = caller);
+        let files = self.openapi.as_deref().map(|file| (Files::read(file), file));
+        let document = files.as_ref().map(|(files, file)| Document::new(files, file)).transpose()?;
+        let key_header = document.as_ref().map(commonest_key_header).transpose()?.flatten();
+        let key_header = key_header.map(|name| format!("key_header = {}\n", quote(name))).unwrap_or_default();
+        let text = key_header + &format!(include_str!("starter/api.toml.in"), url = quote(url), caller = caller);
         toml::from_str::<ApiSettings>(&text)?.normalized().check()?;
         let path = self.folder.join(api::FILE_NAME);
         ensure!(!path.exists(), "{} exists already, so nothing was written", path.display());
         std::fs::create_dir_all(&self.folder).with_context(|| self.folder.display().to_string())?;
         std::fs::write(&path, text).with_context(|| path.display().to_string())?;
         say!("Made {}. Run the gateway with: canonhost dev {}", path.display(), self.folder.display());
-        Ok(())
+        let Some(document) = &document else { return Ok(()) };
+        WholeApi { folder: &self.folder, project: &read_project(&self.folder)?, document }
+            .draft(None, &self.settings.settings())
     }
+}
+
+/// Routes that the file leaves out most likely use it too.
+fn commonest_key_header<'a>(document: &Document<'a>) -> anyhow::Result<Option<&'a str>> {
+    let mut counts = BTreeMap::new();
+    for name in document.endpoints()?.0.iter().filter_map(|endpoint| document.key_header(endpoint)) {
+        counts.entry(name.to_ascii_lowercase()).or_insert((0, name)).0 += 1;
+    }
+    Ok(counts.into_values().max().map(|(_, name)| name).filter(|name| !name.eq_ignore_ascii_case("idempotency-key")))
 }
 
 fn write_starter(project: &Path) -> anyhow::Result<()> {

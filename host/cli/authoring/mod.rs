@@ -5,7 +5,7 @@ pub mod check;
 pub mod diff;
 pub mod draft;
 mod init;
-mod local_operation;
+mod local_project;
 pub mod plugin_test;
 pub mod scaffold;
 

@@ -3,11 +3,11 @@
 use super::{ApiSettings, CallerSettings};
 
 /// The edits that would make existing records' keys new or unreadable, and so need an empty ledger. `None` stands for no
-/// file. `runs_effects` says whether the host itself runs any release's effect.
+/// file. `majors_on_host` is the highest major whose effect the host itself runs, or 0.
 pub fn key_changing_edits(
     old: Option<&ApiSettings>,
     new: Option<&ApiSettings>,
-    runs_effects: bool,
+    majors_on_host: u64,
 ) -> Vec<&'static str> {
     let without_file = ApiSettings::default();
     let (old, new) = match (old, new) {
@@ -17,6 +17,8 @@ pub fn key_changing_edits(
     let scope_source =
         |api: &ApiSettings| api.caller.clone().map(|it| CallerSettings { cache_for: Default::default(), ..it });
     let (old_labels, new_labels) = (&old.version.labels, &new.version.labels);
+    let keeps_numbers =
+        (1..=majors_on_host).all(|major| new_labels.get(major as usize - 1) == Some(&major.to_string()));
     let edits = [
         (old.key_space() != new.key_space(), "another `key_space`"),
         (old.key_location() != new.key_location(), "another place for the key"),
@@ -28,7 +30,7 @@ pub fn key_changing_edits(
         (old.version.default != new.version.default, "another default version"),
         (!new_labels.starts_with(old_labels), "any change to `labels` but appending"),
         // Retries that name a major would be refused. A service gets such a request all the same.
-        (runs_effects && old_labels.is_empty() && !new_labels.is_empty(), "labels in place of majors"),
+        (old_labels.is_empty() && !new_labels.is_empty() && !keeps_numbers, "labels in place of majors"),
         (old.service.is_some() && new.service.is_none(), "removing [service]"),
     ];
     edits.into_iter().filter(|(is_made, _)| *is_made).map(|(_, edit)| edit).collect()

@@ -48,7 +48,9 @@ impl Release {
         let Some(body) = self.schema()?.graph().root().field("body") else { return Ok(written) };
         let is_part =
             |key: &String| ["body", "headers", "path", "query"].contains(&key.as_str()) && body.field(key).is_none();
-        let is_whole = written.as_object().is_some_and(|keys| keys.contains_key("body") && keys.keys().all(is_part));
+        let is_whole = written.as_object().is_some_and(|keys| {
+            (keys.contains_key("body") || self.definition.body_optional && !keys.is_empty()) && keys.keys().all(is_part)
+        });
         Ok(if is_whole { written } else { json!({ "body": written }) })
     }
 }

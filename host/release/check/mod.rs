@@ -17,11 +17,16 @@ use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
 pub use self::encoding::check_provider_bodies;
-pub use self::rules::is_reserved_header;
+pub use self::rules::{check_route, is_reserved_header, normalize};
 pub use self::trial::{CONCURRENT_CALLS, example};
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
 use crate::protocol::InterpretError;
 use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind, Setup};
+
+/// How many operations are checked at once. Each takes up to [`CONCURRENT_CALLS`] of the sandbox's instances.
+pub fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |count| count.get().min(4))
+}
 
 /// Every reason that was found, each with its cure.
 #[derive(Debug, Default, thiserror::Error)]
@@ -59,6 +64,8 @@ pub struct Admitted {
     pub change: Change,
     /// Fields for which the trial could make no valid request.
     pub unexercised: Vec<String>,
+    /// Some requests of its parent have no equivalent in it.
+    pub narrows: bool,
 }
 
 /// What a draft is checked against.
@@ -80,21 +87,14 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
     }
     rules::check(&draft.definition, parent, &operation, context).unless_empty()?;
     let release = configure(draft.definition, parent, context)?;
-    let mut unexercised = Vec::new();
-    match parent.filter(|_| release.entries.is_some()) {
-        Some(parent) => {
-            unexercised = check_step(
-                parent,
-                &release,
-                &draft.cases,
-                draft.settings.new_keys.is_some() || draft.settings.is_for_service(),
-            )?
-        }
+    let has_new_keys = draft.settings.new_keys.is_some() || draft.settings.is_for_service();
+    let trial::Report { unexercised, without_equivalent } = match parent.filter(|_| release.entries.is_some()) {
+        Some(parent) => check_step(parent, &release, &draft.cases, has_new_keys)?,
         None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
-        None => unexercised.extend(trial::of_canonicalizer(&release)?),
-    }
+        None => trial::of_canonicalizer(&release)?,
+    };
     let listed = Listed::published(release.into(), draft.settings);
-    Ok(Admitted { listed, change: Change::Published, unexercised })
+    Ok(Admitted { listed, change: Change::Published, unexercised, narrows: without_equivalent.is_some() })
 }
 
 fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
@@ -113,7 +113,7 @@ fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
             Change::Revised,
         ),
     };
-    Ok(Admitted { listed, change, unexercised: Vec::new() })
+    Ok(Admitted { listed, change, unexercised: Vec::new(), narrows: false })
 }
 
 /// Builds a release as it would be published now: under the current reading rules, with its plugins configured.
@@ -177,31 +177,33 @@ fn check_step(
     release: &Release,
     cases: &[super::Case],
     has_new_keys: bool,
-) -> Result<Vec<String>, Refusal> {
+) -> Result<trial::Report, Refusal> {
     let findings = coverage::compare(parent, release)?;
     let within_major = release.definition.is_within_major();
     findings.refusal(within_major).unless_empty()?;
     let (old, new) = (&parent.definition, &release.definition);
+    let reads_alike = old.canonicalizer == new.canonicalizer && old.listed_media_types() == new.listed_media_types();
     if within_major
-        && old.canonicalizer != new.canonicalizer
+        && !reads_alike
         && !old.verify_only
-        && parent.media_type()? != release.media_type()?
+        && old.schema.is_some()
+        && !release.reads_media_types_of(parent)?
     {
-        let (plugin, media_type) = (&new.canonicalizer, parent.media_type()?);
-        return Err(format!("{plugin} does not read {media_type}; only a major version may change that").into());
+        let (plugin, media_types) = (&new.canonicalizer, parent.media_types()?.join(" and "));
+        return Err(format!("{plugin} does not read {media_types}; only a major version may change that").into());
     }
 
     let report = trial::of_step(parent, release, &findings)?;
     cases::check(parent, release, cases)?.unless_empty()?;
     let without_equivalent = report.without_equivalent.or_else(|| findings.narrowings.first().map(ToString::to_string));
-    match without_equivalent {
+    match &without_equivalent {
         Some(example) if !within_major && !has_new_keys => Err(format!(
             "some requests of {} have no equivalent here. Say what becomes of their new keys, with [adapter] \
              new_keys = \"upgrade\" (refuse them), \"upgrade-or-keep\" or \"keep\" (run the older effect)\n{example}",
             parent.definition.version
         )
         .into()),
-        _ => Ok(report.unexercised),
+        _ => Ok(trial::Report { without_equivalent, ..report }),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a definition must satisfy by itself, in its tree, and beside other operations.
 
+use std::sync::Arc;
+
 use canonhost_mapping::{Entry, Pointer, Segment, json};
 
 use super::{Context, Refusal};
@@ -26,8 +28,9 @@ pub fn normalize(definition: &mut Definition) -> Result<(), Refusal> {
     definition.headers = definition.headers.iter().map(|name| name.to_ascii_lowercase()).collect();
     let key_header = definition.key_header().to_ascii_lowercase();
     definition.key_header = Some(key_header).filter(|name| name != "idempotency-key");
-    if let Some(text) = &mut definition.schema {
-        *text = json::canonical(&json::parse(text.as_bytes()).map_err(|fault| format!("schema: {fault}"))?);
+    for (key, text) in [("schema", &mut definition.schema), ("query_schema", &mut definition.query_schema)] {
+        let Some(text) = text else { continue };
+        *text = json::canonical(&json::parse(text.as_bytes()).map_err(|fault| format!("{key}: {fault}"))?);
     }
     Ok(())
 }
@@ -53,17 +56,25 @@ pub fn check(
             reasons.push("only a major version may be `incompatible`".into());
         }
     }
-    for other in context.operations.values() {
-        let mut routes = other.lineage.0.iter().map(|node| &node.route);
-        let is_own = other.name == operation.name;
-        // Within one operation, a request on two unlike routes could change its major when the second is published.
-        let clash =
-            routes.find(|it| it.overlaps(&definition.route) && !(is_own && it.is_equivalent(&definition.route)));
-        reasons.extend(clash.map(|route| {
-            format!("`route` {} overlaps {route}, which belongs to {} for ever", definition.route, other.name)
-        }));
-    }
+    reasons.extend(check_route(definition, context.operations.values()).err());
     Refusal(reasons)
+}
+
+pub fn check_route<'a>(
+    definition: &Definition,
+    operations: impl Iterator<Item = &'a Arc<Operation>>,
+) -> Result<(), String> {
+    let route = &definition.route;
+    for other in operations {
+        // Within one operation, a request on two unlike routes could change its major when the second is published.
+        let is_own = *other.name == definition.operation;
+        if let Some(node) =
+            other.lineage.0.iter().find(|it| it.route.overlaps(route) && is_own != it.route.is_equivalent(route))
+        {
+            return Err(format!("`route` {route} overlaps {}, which belongs to {} for ever", node.route, other.name));
+        }
+    }
+    Ok(())
 }
 
 fn by_itself(definition: &Definition) -> Vec<String> {
@@ -84,6 +95,25 @@ fn by_itself(definition: &Definition) -> Vec<String> {
         if definition.key_header.is_some() {
             reasons.push("a key is in `key_header` or in `key_field`, not in both".into());
         }
+    }
+    if definition.body_optional && definition.schema.is_none() {
+        reasons.push("`body_required = false` needs a `schema`; without one, a body is refused".into());
+    }
+    if let Some(text) = &definition.query_schema {
+        let schema = json::parse(text.as_bytes()).unwrap_or_default();
+        let unordered = definition.canonicalizer_options.get("unordered").and_then(|it| it.as_array());
+        let rules = [
+            (!definition.query.is_empty(), "`query_schema` stands in place of `query`; name every parameter there"),
+            (
+                schema["type"] != "object" || !schema["properties"].is_object(),
+                "`query_schema` needs \"type\": \"object\", with the parameters as its `properties`",
+            ),
+            (
+                unordered.into_iter().flatten().any(|at| at.as_str().is_some_and(|at| at.starts_with("/query"))),
+                "`unordered` cannot name a query parameter, which the host reads and not the canonicalizer",
+            ),
+        ];
+        reasons.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, reason)| reason.into()));
     }
     if definition.digest != Algorithm::Sha256 && !definition.verify_only {
         reasons.push("`digest` may be set only with `verify_only = true`".into());

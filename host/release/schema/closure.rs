@@ -1,37 +1,11 @@
-//! Refuses fields that the schema does not name, since a later release may give one a meaning.
+//! Which subschemas apply to each part of a value, and which of its fields they name.
 
-use canonhost_mapping::Fault;
 use canonhost_mapping::schema::{Node, NodeId};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::RequestSchema;
 
-pub const UNKNOWN_FIELD: &str = "the schema does not have this field";
-
-fn holds_fields(value: &Value) -> bool {
-    value.is_object() || value.is_array()
-}
-
 impl RequestSchema {
-    /// Refuses any field that no subschema names. `value` must already have passed validation.
-    pub(super) fn check_closed(&self, ids: Vec<NodeId>, value: &Value) -> Result<(), Fault> {
-        if ids.is_empty() {
-            return Ok(());
-        }
-        match value {
-            Value::Object(members) => self.check_members(&self.applying(ids, value), members),
-            Value::Array(elements) => {
-                let nodes = self.applying(ids, value);
-                for (index, element) in elements.iter().enumerate().filter(|(_, element)| holds_fields(element)) {
-                    let ids = self.for_element(&nodes, index, element);
-                    self.check_closed(ids, element).map_err(|fault| fault.within(&index.to_string()))?;
-                }
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The given subschemas, and those that they bring in for this value.
     pub(super) fn applying(&self, mut ids: Vec<NodeId>, value: &Value) -> Vec<&Node> {
         let mut nodes: Vec<&Node> = Vec::with_capacity(ids.len() + 1);
@@ -50,20 +24,14 @@ impl RequestSchema {
         nodes
     }
 
-    fn check_members(&self, nodes: &[&Node], members: &Map<String, Value>) -> Result<(), Fault> {
-        let is_map = nodes.iter().all(|node| node.properties.is_none())
-            || nodes.iter().any(|node| node.additional.is_some_and(|id| !self.graph[id].forbidden));
-        for (name, member) in members {
-            let is_named =
-                |node: &&Node| self.naming(node, name).next().is_some() || node.required().any(|it| it == name);
-            if !is_map && !nodes.iter().any(is_named) {
-                return Err(Fault::here(UNKNOWN_FIELD).within(name));
-            }
-            if holds_fields(member) {
-                self.check_closed(self.for_member(nodes, name), member).map_err(|fault| fault.within(name))?;
-            }
-        }
-        Ok(())
+    /// Whether an object to which these subschemas apply takes any field.
+    pub(super) fn is_map(&self, nodes: &[&Node]) -> bool {
+        nodes.iter().all(|node| node.properties.is_none())
+            || nodes.iter().any(|node| node.additional.is_some_and(|id| !self.graph[id].forbidden))
+    }
+
+    pub(super) fn names(&self, nodes: &[&Node], name: &str) -> bool {
+        nodes.iter().any(|node| self.naming(node, name).next().is_some() || node.required().any(|it| it == name))
     }
 
     pub(super) fn for_element(&self, nodes: &[&Node], index: usize, element: &Value) -> Vec<NodeId> {

@@ -13,7 +13,7 @@ use super::envelope::BODY_LOCATION;
 use crate::release::Definition;
 
 /// These never fill in a default from under `oneOf`, `anyOf` or a condition. Any other canonicalizer might.
-const IGNORE_BRANCHES: [&str; 3] = ["form@1.0.0", "json@1.0.0", "raw-body@1.0.0"];
+const IGNORE_BRANCHES: [&str; 4] = ["content@1.0.0", "form@1.0.0", "json@1.0.0", "raw-body@1.0.0"];
 
 /// After this many objects, a definition that has been searched once is not searched again at its other uses.
 const MAX_REPEATED_VISITS: usize = 2_000;
@@ -46,8 +46,8 @@ impl ExcludedDefaults {
     /// A schema that cannot be read has no such defaults here. Its fault is reported when the release is configured.
     pub fn of(definition: &Definition) -> Self {
         let unreadable = |_| (Value::Null, Schema::new(&Value::Null));
-        let (envelope, graph) = super::parse(definition)
-            .and_then(|body| super::checked_envelope(body, definition, &BTreeMap::new()))
+        let (envelope, graph) = super::Written::of(definition)
+            .and_then(|written| written.envelope(definition, &BTreeMap::new()))
             .unwrap_or_else(unreadable);
         Self::new(definition, &envelope, graph)
     }
@@ -264,7 +264,7 @@ fn inner_values(node: &Node) -> impl Iterator<Item = NodeId> {
 }
 
 /// For each node, whether it has a default or brings in a subschema that does.
-fn leads_to_default(graph: &Schema) -> Vec<bool> {
+pub(super) fn leads_to_default(graph: &Schema) -> Vec<bool> {
     let mut parents = vec![Vec::new(); graph.nodes().len()];
     let mut pending = Vec::new();
     for (id, node) in graph.nodes().iter().enumerate() {

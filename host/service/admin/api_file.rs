@@ -78,12 +78,13 @@ impl ApiUpdate<'_> {
             return Ok(AppliedApi::Unchanged);
         }
         self.check_hosts().await?;
-        let mut releases = self.catalog.operations.values().flat_map(|served| &served.operation.releases);
-        let edits =
-            api::key_changing_edits(old, self.new, releases.any(|listed| listed.may_run_on_host())).join(", and ");
-        match (edits.is_empty(), !edits.is_empty() && self.admin.store.has_records().await?) {
+        let releases = self.catalog.operations.values().flat_map(|served| &served.operation.releases);
+        let majors_on_host =
+            releases.filter(|it| it.may_run_on_host()).map(|it| it.release.definition.version.major.max(1));
+        let edits = api::key_changing_edits(old, self.new, majors_on_host.max().unwrap_or(0)).join(", and ");
+        match (edits.is_empty(), !edits.is_empty() && self.admin.store.has_records(None).await?) {
             (true, _) => {}
-            (false, false) => change.require_empty_ledger(),
+            (false, false) => change.require_no_records(None),
             (false, true) if self.is_scratch => {
                 change.forget_all_records();
                 warnings.push(format!("every record is dropped, since {edits} makes their keys new"));

@@ -9,7 +9,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::api_file::{ApiChange, ApiUpdate, AppliedApi};
-use super::{Access, Administration, Command, lifecycle};
+use super::{Access, Administration, Command, lifecycle, routes};
 use crate::delivery::provider;
 use crate::protocol::{Digest, Pin, Problem, State};
 use crate::release::check::{self, Admitted, Change};
@@ -123,6 +123,13 @@ impl Command for Apply {
                 api = update.write(&mut change, actor, &mut warnings).await?;
                 warnings.extend(update.label_notes(&candidate.operations));
             }
+            if !self.is_scratch {
+                routes::protect_records(admin, &catalog, &self.releases, &mut change, api).await?;
+            }
+            // Only a whole project says what becomes of api.toml.
+            if self.api != ApiChange::Keep {
+                warnings.extend(routes::missing_from_project(&candidate, &self.releases));
+            }
             // The warnings describe the catalog as it will be after the activations.
             releases.iter().filter(|it| it.activated).for_each(|it| candidate.activate(&it.operation, &it.version));
             let about_defaults =
@@ -136,11 +143,11 @@ impl Command for Apply {
         drop(exclusive);
         if applied.api != AppliedApi::Unchanged && !self.dry_run {
             // Requests that are passed on never learn from the database that the catalog has changed.
-            lifecycle::wait_for_hosts(admin, &admin.catalog.cached(), "api.toml").await?;
+            lifecycle::wait_for_hosts(admin, &admin.catalog.cached(), &["api.toml".into()]).await?;
         }
-        for release in applied.releases.iter().filter(|release| release.activated && !self.dry_run) {
-            lifecycle::activate(admin, &release.operation, &release.version, true, actor).await?;
-        }
+        let activated = applied.releases.iter().filter(|release| release.activated && !self.dry_run);
+        let activated: Vec<_> = activated.map(|release| (release.operation.as_str(), &release.version)).collect();
+        lifecycle::activate(admin, &activated, true, actor).await?;
         Ok(applied)
     }
 }
@@ -193,23 +200,27 @@ impl<'a> Publication<'a> {
         if apply.is_scratch {
             self.forget_edited(&apply.releases);
         }
-        let mut admitted = Vec::new();
         for draft in &apply.releases {
             self.load_plugins(&draft.definition).await?;
-            let (mut candidate, draft) = (std::mem::take(&mut self.candidate), draft.clone());
-            let (result, candidate) = blocking(move || (candidate.add_release(&draft), candidate)).await?;
-            self.candidate = candidate;
-            let release = result?;
-            if release.change != Change::Unchanged {
-                self.check_label(&release.listed, apply.is_scratch)?;
-                self.check_on_this_host(&release.listed).await?;
-                self.write_revision(&release.listed);
-            }
-            admitted.push(release);
         }
-        let candidate = self.candidate.clone();
-        let admitted = blocking(move || candidate.check_together(&admitted).map(|()| admitted)).await??;
-        let report = |Admitted { listed, change, unexercised }| {
+        let (mut candidate, drafts) = (std::mem::take(&mut self.candidate), apply.releases.clone());
+        let admitted;
+        (admitted, self.candidate) =
+            blocking(move || candidate.add_releases(&drafts).map(|it| (it, candidate))).await??;
+        let hosts = self.admin.store.hosts_seen_within(LIVENESS).await?;
+        let older_host = hosts.iter().find(|host| host.format == 1).map(|host| host.id.as_str());
+        let mut checked_effects = Vec::new();
+        for Admitted { listed, .. } in admitted.iter().filter(|release| release.change != Change::Unchanged) {
+            self.check_label(listed, apply.is_scratch)?;
+            older_host.map_or(Ok(()), |id| self.check_for_older_host(listed, id))?;
+            // The releases of a drafted API all have one effect.
+            if !checked_effects.contains(&&listed.settings.effect) {
+                self.check_on_this_host(listed).await?;
+                checked_effects.push(&listed.settings.effect);
+            }
+            self.write_revision(listed);
+        }
+        let report = |Admitted { listed, change, unexercised, .. }| {
             let Definition { operation, version, verify_only, .. } = &listed.release.definition;
             AppliedRelease {
                 operation: operation.clone(),
@@ -265,20 +276,25 @@ impl<'a> Publication<'a> {
         }
     }
 
-    /// Whether the effect can run on this host and database, and whether the other hosts can read the release.
+    fn check_for_older_host(&self, listed: &Listed, id: &str) -> Result<(), Problem> {
+        let definition = &listed.release.definition;
+        let others = self.candidate.operations.values().filter(|other| *other.name != definition.operation);
+        let shares_requests =
+            others.flat_map(|other| &other.lineage.0).any(|node| node.route.overlaps(&definition.route));
+        match definition.needs_format_2() || listed.settings.needs_format_2() || shares_requests {
+            true => Err(refusal(
+                definition,
+                format!("{id} runs an older canonhost that cannot read it; upgrade every host first"),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the effect can run on this host and database.
     async fn check_on_this_host(&self, listed: &Listed) -> Result<(), Problem> {
         let (store, definition, effect) = (&self.admin.store, &listed.release.definition, &listed.settings.effect);
         let (dialect, engine) = (store.dialect(), store.dialect().name());
         let refuse = |reason: String| refusal(definition, reason);
-        if definition.needs_format_2() || listed.settings.needs_format_2() {
-            let hosts = store.hosts_seen_within(LIVENESS).await?;
-            if let Some(host) = hosts.iter().find(|host| host.format == 1) {
-                let id = &host.id;
-                return Err(refuse(format!(
-                    "{id} runs an older canonhost that cannot read it; upgrade every host first"
-                )));
-            }
-        }
         match (effect, prepare_effect(listed, dialect)) {
             (Some(Effect::Sql(sql)), Some(prepared)) => match store.check_effect(prepared).await {
                 Ok(()) if sql.reject.is_empty() => Ok(()),

@@ -10,6 +10,7 @@ pub mod listing;
 pub mod records;
 pub mod redact;
 pub mod resolve;
+mod routes;
 pub mod sample;
 pub mod search;
 pub mod subscribers;

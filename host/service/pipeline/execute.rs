@@ -131,6 +131,7 @@ fn provider_call(
         key: &request.key,
         method: listed.release.definition.route.method(),
         document: &document,
+        query: listed.release.query_pairs(&document)?,
         body: document.get("body").map(|_| provider_body(request, listed, plan, http)).transpose()?,
         tracing: tracing.collect(),
         retention_ms: listed.settings.retention_ms(),
@@ -151,7 +152,7 @@ fn provider_body<'a>(
     let keeps_type =
         http.media_type.as_deref().is_none_or(|wanted| media::is_form(wanted) && media::is_form(sent_type));
     match (request.body, &http.media_type) {
-        (RawBody::Whole(bytes), _) if !is_translated && keeps_type && !media::is_json(sent_type) => {
+        (RawBody::Whole(bytes), _) if !is_translated && keeps_type && !listed.release.reads_as_json(sent_type) => {
             Ok(BodySource::AsSent { media_type: sent_type, bytes })
         }
         (_, Some(media_type)) => Ok(BodySource::Canonical { media_type }),

@@ -1,7 +1,9 @@
 //! Compares a request with the record that has its key, by whatever fingerprinted that record.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use semver::Version;
 
 use super::RoutedRequest;
@@ -20,7 +22,8 @@ pub const PLAIN_OVERRIDE: Version = Version::new(0, 0, 0);
 
 /// A request beside the record that has its key.
 pub struct KnownKey<'a> {
-    request: &'a RoutedRequest<'a>,
+    /// Owned if it is not on the operation that it was routed to.
+    request: Cow<'a, RoutedRequest<'a>>,
     body: &'a RawBody,
     key: &'a RecordKey,
     pub record: &'a Record,
@@ -62,6 +65,7 @@ impl<'a> KnownKey<'a> {
         record: &'a Record,
         keyring: &'a Arc<Keyring>,
     ) -> Self {
+        let request = request.as_recorded(record).map_or(Cow::Borrowed(request), Cow::Owned);
         Self { request, body, key, record, keyring }
     }
 
@@ -94,7 +98,7 @@ impl<'a> KnownKey<'a> {
 
     /// The verdict, if the request's very bytes are enough to reach it.
     pub fn verdict_by_hash(&self) -> Result<Option<Verdict>, Problem> {
-        let request = self.request;
+        let request = &self.request;
         let hash = match (&self.record.details, request.leading_release()) {
             (Some(details), _) => {
                 request.whole(&details.headers, self.body)?.hash_in_version(request.version.as_deref())
@@ -110,7 +114,7 @@ impl<'a> KnownKey<'a> {
 
     /// For when [`Self::verdict_by_hash`] has no answer.
     pub fn comparison(&self, max_depth: usize) -> Result<Comparison, Problem> {
-        let request = self.request;
+        let request = &self.request;
         let described = request.operation().zip(self.client()).map(|(operation, client)| {
             let definition = &operation.releases[client].release.definition;
             Ok::<_, Problem>((operation.clone(), definition.version.major, request.for_major(definition, self.body)?))
@@ -128,7 +132,7 @@ impl<'a> KnownKey<'a> {
     }
 
     fn under_api(&self, plain: Arc<Plugin>) -> Result<UnderApi, Problem> {
-        let (request, recorded) = (self.request, self.record.details.as_ref());
+        let (request, recorded) = (&self.request, self.record.details.as_ref());
         let names = recorded.map_or_else(|| request.header_names(), |details| details.headers.clone());
         let first_reader =
             self.record_operation().zip(self.record.pin.as_ref()).and_then(|(it, pin)| it.get(&pin.reader));
@@ -168,8 +172,9 @@ impl<'a> KnownKey<'a> {
             .map(|node| &node.route)
             .partition(|route| route.method() == method && route.matches_path(path));
         let fill = |route: &Route| {
-            let captures = own.iter().flat_map(|own| own.captures(path));
-            captures.fold(route.path(), |filled, (name, value)| filled.replace(&format!("{{{name}}}"), value))
+            let captures: Vec<_> = own.iter().flat_map(|own| own.captures(path)).collect();
+            let value = |name: &str| captures.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
+            route.fill(|name| value(name).map_or("{}".into(), |it| percent_encode(it, NON_ALPHANUMERIC).to_string()))
         };
         others.into_iter().any(|route| {
             let filled = fill(route);
@@ -178,8 +183,12 @@ impl<'a> KnownKey<'a> {
         })
     }
 
-    /// The record's release, if it is one of the request's operation.
+    /// The record's release, if it is one of the operation that the request was routed to.
     pub fn release(&self) -> Option<ReleaseId> {
+        self.record_release().filter(|_| matches!(self.request, Cow::Borrowed(_)))
+    }
+
+    fn record_release(&self) -> Option<ReleaseId> {
         let pin = self.record.pin.as_ref().filter(|_| self.is_same_operation())?;
         self.request.operation()?.lineage.find(&pin.release)
     }
@@ -193,7 +202,7 @@ impl<'a> KnownKey<'a> {
         } else {
             representation::render
         };
-        match (self.request.operation(), self.release(), self.client()) {
+        match (self.request.operation(), self.record_release(), self.client()) {
             (Some(operation), Some(release), Some(client)) => render(&operation.lineage, release, client, outcome),
             _ => Ok(outcome),
         }

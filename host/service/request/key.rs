@@ -44,7 +44,9 @@ impl<'a> RoutedRequest<'a> {
         let of = |listed: &'a Listed| listed.release.definition.key_location().unwrap_or(of_api.clone());
         let mut locations = vec![self.leading_release().map_or(of_api.clone(), of)];
         let Some(api) = api else { return locations };
-        let on_route = self.operation().into_iter().flat_map(|operation| {
+        // The request may have been another operation's before its own route was published.
+        let on_path = self.catalog.router.on_path(self.head.path());
+        let on_route = on_path.into_iter().map(|(_, served)| &served.operation).flat_map(|operation| {
             operation.lineage.on_route(self.head.method, self.head.path()).map(|id| of(&operation.releases[id]))
         });
         // A gateway read the API's own location before the route had any release.

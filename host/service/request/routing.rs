@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{Code, KeySpace, Problem, ReleaseId, parse_major};
+use crate::protocol::{Code, KeySpace, Problem, Record, ReleaseId, parse_major};
 use crate::release::api::ApiSettings;
 use crate::release::{Listed, Operation};
 use crate::service::catalog::{ServedOperation, Snapshot};
@@ -52,7 +52,10 @@ fn resolve_version(
         Some(named) => {
             let majors = lineage.on_route(head.method, head.path()).map(|id| lineage[id].version.major);
             let usable = labels.get(majors.clone().min().unwrap_or(1).saturating_sub(1) as usize..).unwrap_or_default();
-            let named = labels.iter().position(|label| label == named).map(|index| index as u64 + 1);
+            // A label that is its major's number is named as a major without a label is, so that adding it breaks no retry.
+            let by_number = parse_major(named)
+                .filter(|major| (1..).zip(labels).any(|(own, label)| own == *major && *label == own.to_string()));
+            let named = labels.iter().position(|label| label == named).map(|index| index as u64 + 1).or(by_number);
             Some(named.and_then(|named| majors.filter(|major| *major <= named).max()).ok_or_else(|| unknown(usable))?)
         }
     };
@@ -74,7 +77,7 @@ impl<'a> RoutedRequest<'a> {
             let client = Some(served.operation.lineage.resolve_major(method, path, major)?);
             return Ok(Self { head, catalog, served: Some(served), client, version: None, is_forwarded: false });
         };
-        let mut this = Self {
+        let this = Self {
             head,
             catalog,
             served: None,
@@ -86,18 +89,36 @@ impl<'a> RoutedRequest<'a> {
             Err(_) if this.is_forwarded => return Ok(this),
             found => found?,
         };
-        let operation = &served.operation;
-        let client = resolve_version(api, operation, head, this.version.as_deref());
+        this.on_operation(api, served)
+    }
+
+    /// The same request as the operation of its key's record sees it, if a more exact route has taken its path since.
+    pub(super) fn as_recorded(&self, record: &Record) -> Option<Self> {
+        let name = record
+            .pin
+            .as_ref()?
+            .operation
+            .as_ref()
+            .filter(|name| self.operation().is_some_and(|it| it.name != **name))?;
+        let (api, served) = (self.catalog.api_settings()?, self.catalog.operations.get(name)?);
+        served.operation.lineage.on_route(self.head.method, self.head.path()).next()?;
+        self.clone().on_operation(api, served).ok()
+    }
+
+    fn on_operation(mut self, api: &ApiSettings, served: &'a ServedOperation) -> Result<Self, Problem> {
+        let (operation, method, path) = (&served.operation, self.head.method, self.head.path());
+        let client = resolve_version(api, operation, self.head, self.version.as_deref());
         let runs_on_host = |id| leading_release(operation, id).may_run_on_host();
-        this.is_forwarded &= match &client {
-            Ok(client) => !runs_on_host(*client),
-            Err(_) => !operation.lineage.on_route(method, path).any(runs_on_host),
-        };
+        self.is_forwarded = api.service.is_some()
+            && match &client {
+                Ok(client) => !runs_on_host(*client),
+                Err(_) => !operation.lineage.on_route(method, path).any(runs_on_host),
+            };
         // A service has a default of its own, such as the one in the caller's account.
-        let is_left_to_service = this.version.is_none() && api.version != Default::default();
-        this.client = if this.is_forwarded { client.ok().filter(|_| !is_left_to_service) } else { Some(client?) };
-        this.served = Some(served);
-        Ok(this)
+        let is_left_to_service = self.version.is_none() && api.version != Default::default();
+        self.client = if self.is_forwarded { client.ok().filter(|_| !is_left_to_service) } else { Some(client?) };
+        self.served = Some(served);
+        Ok(self)
     }
 
     pub fn operation(&self) -> Option<&'a Arc<Operation>> {

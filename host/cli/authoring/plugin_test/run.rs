@@ -155,10 +155,10 @@ impl Input {
 
     fn read_by(&self, release: &Release, meter: &mut Meter) -> anyhow::Result<CanonicalRequest> {
         let read = match self.whole_request(release)? {
-            Some(document) => release.read_document(meter, &document),
+            Some(document) => release.read_document(meter, &document).map_err(|error| error.map_refusal(Problem::from)),
             None => release.read(meter, &request_with_body(&self.media_type, &self.bytes), json::MAX_DEPTH - 1),
         };
-        read.or_else(|error| bail!("{} is refused: {}", self.file.display(), Problem::from(error.into_refusal()?)))
+        read.or_else(|error| bail!("{} is refused: {}", self.file.display(), error.into_refusal()?))
     }
 
     /// `None` for a body alone, which must reach the plugin byte for byte.

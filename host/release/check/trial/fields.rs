@@ -36,6 +36,16 @@ pub fn of(schema: &Schema) -> Vec<Pointer> {
     fields
 }
 
+/// One field for each default that is filled in.
+pub fn with_defaults(schema: &Schema) -> Vec<Pointer> {
+    let has_any = schema.nodes().iter().any(|node| node.keywords.contains_key("default"));
+    let (mut fields, mut seen) = (if has_any { of(schema) } else { Vec::new() }, HashSet::new());
+    fields.retain(|at| {
+        schema.at(at).is_some_and(|place| place.default().is_some() && seen.insert(place.roots().collect::<Vec<_>>()))
+    });
+    fields
+}
+
 /// Whether a place in a request, as it enters `program`, lies in or around a field that a `custom` entry takes.
 pub fn touches_custom(program: &Program, place: &str) -> bool {
     let Ok(mut place) = place.parse::<Pointer>() else { return true };

@@ -35,8 +35,12 @@ pub struct Report {
     pub without_equivalent: Option<String>,
 }
 
-pub fn of_canonicalizer(release: &Release) -> Result<Vec<String>, Refusal> {
-    Ok(Trial { release, step: None, changed: &[] }.run()?.report.unexercised)
+pub fn of_canonicalizer(release: &Release) -> Result<Report, Refusal> {
+    let (definition, trial) = (&release.definition, Trial { release, step: None, changed: &[] });
+    let is_stock = ["content", "form", "json"].contains(&definition.canonicalizer.name.as_str());
+    let is_unedited = definition.volatile.values().all(Pointer::is_parameter)
+        && !definition.canonicalizer_options.contains_key("unordered");
+    Ok(if is_stock && is_unedited { trial.run_on_defaults()? } else { trial.run()? }.report)
 }
 
 pub fn of_step(parent: &Release, release: &Release, findings: &Findings) -> Result<Report, Refusal> {
@@ -105,6 +109,30 @@ impl Trial<'_> {
         }
         for document in (0..RANDOM_REQUESTS).filter_map(|_| generator.random()) {
             self.count(&document, true, &mut tally)?;
+        }
+        Ok(tally)
+    }
+
+    /// For a stock canonicalizer that only fills in defaults. It keeps every field, so only a default can be at fault.
+    fn run_on_defaults(&self) -> Result<Tally, Refusal> {
+        let (schema, mut tally) = (self.release.schema()?, Tally::default());
+        let mut generator = Generator::new(schema);
+        match generator.minimal() {
+            Some(minimal) => _ = self.count(&minimal, true, &mut tally)?,
+            None => tally.report.unexercised.push("/body".into()),
+        }
+        for field in fields::with_defaults(schema.graph()) {
+            let variants = generator.variants(&field, 1);
+            tally.report.unexercised.extend(variants.is_empty().then(|| field.to_string()));
+            for mut document in variants {
+                // Without the field, the request gets its default.
+                let Some((parents, name)) = field.field() else { continue };
+                _ = parents.visit(&mut document, &mut |parent| {
+                    parent.as_object_mut().map(|members| members.remove(name));
+                    Ok(())
+                });
+                self.count(&document, false, &mut tally)?;
+            }
         }
         Ok(tally)
     }

@@ -57,10 +57,10 @@ select settings from canonhost.api_settings order by generation desc limit 1;
 insert into canonhost.api_settings (generation, settings, applied_at_ms) values ($1, $2, canonhost.now_ms());
 
 -- name: has_records
-select exists (select 1 from canonhost.records);
+select exists (select 1 from canonhost.records where $1 is null or operation = $1);
 
 -- name: has_no_records
-select 1 where not exists (select 1 from canonhost.records);
+select 1 where not exists (select 1 from canonhost.records where $1 is null or operation = $1);
 
 -- name: forget_all_records
 delete from canonhost.records;

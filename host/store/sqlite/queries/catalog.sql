@@ -59,10 +59,10 @@ select settings from canonhost_api_settings order by generation desc limit 1;
 insert into canonhost_api_settings (generation, settings, applied_at_ms) values (?1, ?2, cast(unixepoch('subsec') * 1000 as integer));
 
 -- name: has_records
-select exists (select 1 from canonhost_records);
+select exists (select 1 from canonhost_records where $1 is null or operation = $1);
 
 -- name: has_no_records
-select 1 where not exists (select 1 from canonhost_records);
+select 1 where not exists (select 1 from canonhost_records where $1 is null or operation = $1);
 
 -- name: forget_all_records
 delete from canonhost_records;
