@@ -52,7 +52,9 @@ struct Part {
 
 /// A validator for each subschema, compiled when that subschema is first matched by itself.
 #[derive(Default)]
-struct Subschemas(OnceLock<Option<(Registry<'static>, Vec<OnceLock<Option<Box<Validator>>>>)>>);
+struct Subschemas(OnceLock<Option<(Registry<'static>, Vec<LazyValidator>)>>);
+
+type LazyValidator = OnceLock<Option<Box<Validator>>>;
 
 impl Subschemas {
     /// `edit` may change the envelope before anything is compiled from it, and `location` is where it leaves the subschema.

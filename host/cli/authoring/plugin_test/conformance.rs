@@ -142,7 +142,7 @@ fn ignores_spelling(release: &Release) -> anyhow::Result<()> {
     let read = |body: &str| -> anyhow::Result<String> {
         let raw = request_with_body("application/json", body.as_bytes());
         let request = release.read(&mut Meter::default(), &raw, json::MAX_DEPTH - 1);
-        Ok(request.or_else(|error| bail!("{body} is refused: {}", Problem::from(error.into_refusal()?)))?.text)
+        Ok(request.or_else(|error| bail!("{body} is refused: {}", error.into_refusal()?))?.text)
     };
     let (one, other) = (read(r#"{"amount":1,"note":"é"}"#)?, read(r#"{ "note": "\u00e9", "amount": 1 }"#)?);
     ensure!(one == other, "one request gets two canonical forms: {one} and {other}");
