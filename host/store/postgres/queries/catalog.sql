@@ -41,8 +41,7 @@ set state = $3, first_activated = coalesce(first_activated, $4), last_activated 
 where operation = $1 and version = $2;
 
 -- name: forget_records
-delete from canonhost.records where operation = $1 and (release = $2 or reader = $2)
-  or operation = '*' and (release = $1 || ' ' || $2 or substr(release, 1, length($1) + 1) = $1 || ' ' and reader = $2);
+delete from canonhost.records where operation = $1 and (release = $2 or reader = $2);
 
 -- name: forget_revisions
 delete from canonhost.revisions where operation = $1 and version = $2;
@@ -57,10 +56,12 @@ select settings from canonhost.api_settings order by generation desc limit 1;
 insert into canonhost.api_settings (generation, settings, applied_at_ms) values ($1, $2, canonhost.now_ms());
 
 -- name: has_records
-select exists (select 1 from canonhost.records where $1 is null or operation = $1);
+select exists (select 1 from canonhost.records where $1 is null union all select 1 from canonhost.records where operation collate "POSIX" = $1);
 
 -- name: has_no_records
-select 1 where not exists (select 1 from canonhost.records where $1 is null or operation = $1);
+select 1 where not exists (
+  select 1 from canonhost.records where $1 is null union all select 1 from canonhost.records where operation collate "POSIX" = $1
+);
 
 -- name: forget_all_records
 delete from canonhost.records;

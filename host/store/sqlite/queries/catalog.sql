@@ -43,8 +43,7 @@ set state = ?3, first_activated = coalesce(first_activated, ?4), last_activated 
 where operation = ?1 and version = ?2;
 
 -- name: forget_records
-delete from canonhost_records where operation = ?1 and (release = ?2 or reader = ?2)
-  or operation = '*' and (release = ?1 || ' ' || ?2 or substr(release, 1, length(?1) + 1) = ?1 || ' ' and reader = ?2);
+delete from canonhost_records where operation = ?1 and (release = ?2 or reader = ?2);
 
 -- name: forget_revisions
 delete from canonhost_revisions where operation = ?1 and version = ?2;
@@ -59,10 +58,12 @@ select settings from canonhost_api_settings order by generation desc limit 1;
 insert into canonhost_api_settings (generation, settings, applied_at_ms) values (?1, ?2, cast(unixepoch('subsec') * 1000 as integer));
 
 -- name: has_records
-select exists (select 1 from canonhost_records where $1 is null or operation = $1);
+select exists (select 1 from canonhost_records where ?1 is null union all select 1 from canonhost_records where operation = ?1);
 
 -- name: has_no_records
-select 1 where not exists (select 1 from canonhost_records where $1 is null or operation = $1);
+select 1 where not exists (
+  select 1 from canonhost_records where ?1 is null union all select 1 from canonhost_records where operation = ?1
+);
 
 -- name: forget_all_records
 delete from canonhost_records;

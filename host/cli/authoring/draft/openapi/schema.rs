@@ -41,7 +41,7 @@ pub struct Extraction<'d, 'a> {
     definitions: Vec<(Use<'a>, String)>,
     index_by_use: HashMap<(usize, bool, BTreeSet<&'a str>), usize>,
     names: HashSet<String>,
-    /// The definition that is being converted.
+    /// The definition or the outermost schema that is being converted.
     current: Option<Node<'a>>,
 }
 
@@ -86,7 +86,11 @@ impl<'d, 'a> Extraction<'d, 'a> {
     }
 
     pub fn convert(&mut self, schema: &Node<'a>) -> anyhow::Result<Value> {
-        self.convert_use(&Use::whole(schema), schema)
+        let outer = self.current.clone();
+        self.current.get_or_insert_with(|| schema.clone());
+        let converted = self.convert_use(&Use::whole(schema), schema);
+        self.current = outer;
+        converted
     }
 
     fn refer_to(&mut self, used: Use<'a>) -> Value {
