@@ -111,9 +111,9 @@ fn path_value_stays_in_its_segment() {
 #[test]
 fn release_cannot_let_a_request_choose_the_host() {
     let world = World::on_sqlite();
-    for url in ["http://{id}/a", "http://localhost:{id}/a", "http://localhost/a{id}", "http://localhost/{other}"] {
+    for url in ["http://{id}/a", "http://localhost:{id}/a", "http://localhost/a?to={id}", "http://localhost/{other}"] {
         let spec = Spec::new("1.0.0", &schema()).route("POST /pay/{id}");
-        world.publish(calling(spec, url, "")).refusal(&["[effect.http]", "whole segment"]);
+        world.publish(calling(spec, url, "")).refusal(&["[effect.http]", "the URL's path"]);
     }
 }
 
