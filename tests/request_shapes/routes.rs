@@ -46,6 +46,16 @@ fn a_route_may_not_take_requests_from_an_operation_with_records(world: World) {
 }
 
 #[test]
+fn a_route_takes_requests_from_another_only_if_its_release_is_activated_too() {
+    let world = World::on_sqlite();
+    world.release(bodiless("1.0.0").operation("user").route("POST /users/{id}"));
+    let me = bodiless("1.0.0").operation("me").route("POST /users/me");
+    world.publish(me.clone()).refusal(&["before this release is active", "use `apply`"]);
+    world.release(me);
+    assert_eq!(canonical(&world.pay("").target("/users/me")).get("path"), None);
+}
+
+#[test]
 fn in_a_shared_key_space_a_retry_is_judged_by_the_operation_that_recorded_it() {
     let world = World::on_sqlite();
     world.file("api.toml", "key_space = \"api\"");

@@ -126,6 +126,9 @@ impl Command for Apply {
             if !self.is_scratch {
                 routes::protect_records(admin, &catalog, &self.releases, &mut change, api).await?;
             }
+            if !self.activate {
+                routes::refuse_takeover_without_activation(&catalog, &self.releases)?;
+            }
             // Only a whole project says what becomes of api.toml.
             if self.api != ApiChange::Keep {
                 warnings.extend(routes::missing_from_project(&candidate, &self.releases));

@@ -4,11 +4,40 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Administration;
 use super::api_file::AppliedApi;
-use crate::protocol::{KeySpace, Problem, State};
-use crate::release::Draft;
+use crate::protocol::{KeySpace, Problem, Route, State};
+use crate::release::{Definition, Draft};
 use crate::service::candidate::{Candidate, refusal};
 use crate::service::catalog::Snapshot;
 use crate::store::CatalogChange;
+
+/// Each operation that would lose requests to a new route, with a release that takes them and the route that they leave.
+fn losers<'a>(catalog: &'a Snapshot, drafts: &'a [Draft]) -> BTreeMap<&'a str, (&'a Definition, &'a Route)> {
+    let mut losers = BTreeMap::new();
+    for new in drafts.iter().map(|draft| &draft.definition) {
+        let own = catalog.operations.get(new.operation.as_str());
+        if own.is_some_and(|own| own.operation.lineage.0.iter().any(|node| node.route.is_equivalent(&new.route))) {
+            continue;
+        }
+        for other in catalog.operations.values().map(|served| &served.operation) {
+            let lost = other.lineage.0.iter().find(|node| new.route.takes_requests_from(&node.route));
+            losers.extend(lost.map(|node| (&*other.name, (new, &node.route))));
+        }
+    }
+    losers
+}
+
+/// A route gets its requests from the moment that it is published. If its release were left inactive, requests that
+/// another operation serves today would be served by none.
+pub(super) fn refuse_takeover_without_activation(catalog: &Snapshot, drafts: &[Draft]) -> Result<(), Problem> {
+    losers(catalog, drafts).into_iter().next().map_or(Ok(()), |(operation, (new, route))| {
+        let reason = format!(
+            "`route` {} would take requests from {route} of {operation} before this release is active; use `apply`, which \
+             activates it too",
+            new.route
+        );
+        Err(refusal(new, reason))
+    })
+}
 
 /// Where each operation has keys of its own, a retry that reached another operation would find its key new. So a new
 /// route may take requests only from an operation without records.
@@ -19,17 +48,10 @@ pub(super) async fn protect_records(
     change: &mut CatalogChange,
     api: AppliedApi,
 ) -> Result<(), Problem> {
-    let mut losers = BTreeMap::new();
-    for new in drafts.iter().map(|draft| &draft.definition).filter(|_| catalog.key_space() == KeySpace::Operation) {
-        let own = catalog.operations.get(new.operation.as_str());
-        if own.is_some_and(|own| own.operation.lineage.0.iter().any(|node| node.route.is_equivalent(&new.route))) {
-            continue;
-        }
-        for other in catalog.operations.values().map(|served| &served.operation) {
-            let lost = other.lineage.0.iter().find(|node| new.route.takes_requests_from(&node.route));
-            losers.extend(lost.map(|node| (&other.name, (new, &node.route))));
-        }
+    if catalog.key_space() != KeySpace::Operation {
+        return Ok(());
     }
+    let losers = losers(catalog, drafts);
     for (operation, (new, route)) in &losers {
         if admin.store.has_records(Some(operation)).await? {
             return Err(refusal(
