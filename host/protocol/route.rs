@@ -103,6 +103,11 @@ impl Route {
         self.fill(|name| format!("{{{name}}}"))
     }
 
+    /// The method and the path without its parameters' names. Equivalent routes have the same one.
+    pub fn shape(&self) -> String {
+        format!("{} {}", self.method, self.fill(|_| "{}".into()))
+    }
+
     /// The path with a value in place of each parameter.
     pub fn fill(&self, mut value: impl FnMut(&str) -> String) -> String {
         self.segments.iter().map(|segment| format!("/{}", segment.fill(&mut value))).collect()

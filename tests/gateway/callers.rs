@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::service::{Act, HALF_AN_ANSWER, Service, answer};
 use super::setup::*;
 use crate::support::{Database, eventually};
 
-on_both_databases!(id_is_the_scope_and_no_two_callers_share_one);
+crate::on_both_engines!(Database: id_is_the_scope_and_no_two_callers_share_one);
 
 fn id_is_the_scope_and_no_two_callers_share_one(database: Database) {
     let gateway = Gateway::on(database, USUAL, &[]);

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::service::Service;
 use super::setup::*;
 use crate::requests::first;
 use crate::support::{Database, World};
 
-on_both_databases!(
+crate::on_both_engines!(
+    Database:
     change_that_would_make_keys_new_is_refused_while_there_are_records,
     identical_retry_replays_on_every_host_across_each_accepted_change,
     api_file_and_releases_are_applied_together_or_not_at_all,

@@ -2,11 +2,10 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::setup::*;
 use crate::support::{Database, Request};
 
-on_both_databases!(describing_a_route_later_never_makes_its_keys_new);
+crate::on_both_engines!(Database: describing_a_route_later_never_makes_its_keys_new);
 
 fn multipart(boundary: &str, parts: &[(&str, &str)]) -> (String, String) {
     let part = |(head, content): &(&str, &str)| {

@@ -1,11 +1,11 @@
 //! Each way in which a forwarded call ends, and what becomes of its key.
 
-use super::on_both_databases;
 use super::service::{Act, HALF_AN_ANSWER, LOSE_ANSWER, answer};
 use super::setup::*;
 use crate::support::Database;
 
-on_both_databases!(
+crate::on_both_engines!(
+    Database:
     status_decides_whether_the_key_is_new_settled_or_in_doubt,
     late_answer_settles_its_own_try_unless_an_operator_has_spoken,
     only_an_identical_retry_repeats_a_doubtful_call_and_only_an_outcome_ends_the_doubt,

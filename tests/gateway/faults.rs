@@ -1,11 +1,11 @@
 //! Services, clients and hosts that fail, and requests that are malformed. None causes a second call.
 
-use super::on_both_databases;
 use super::service::{Act, HALF_AN_ANSWER, LOSE_ANSWER, Service, answer};
 use super::setup::*;
 use crate::support::{Database, Request, eventually};
 
-on_both_databases!(
+crate::on_both_engines!(
+    Database:
     key_stays_new_while_the_service_is_down_or_restarts,
     call_that_a_host_died_in_is_in_progress_and_then_in_doubt,
 );

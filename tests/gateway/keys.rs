@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::service::LOSE_ANSWER;
 use super::setup::*;
 use crate::support::{Database, Request};
 
-on_both_databases!(each_method_and_path_can_be_a_key_space);
+crate::on_both_engines!(Database: each_method_and_path_can_be_a_key_space);
 
 #[test]
 fn unusable_key_is_never_taken_for_no_key() {

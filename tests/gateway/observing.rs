@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::on_both_databases;
 use super::service::{Act, answer};
 use super::setup::*;
 use crate::support::{Database, eventually};
 
-on_both_databases!(report_counts_what_would_have_been_replayed_or_refused);
+crate::on_both_engines!(Database: report_counts_what_would_have_been_replayed_or_refused);
 
 const OBSERVING: Api = Api { service: "observe = true", ..USUAL };
 

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::service::{Act, answer};
 use super::setup::*;
 use crate::support::{Database, Request};
 
-on_both_databases!(
+crate::on_both_engines!(
+    Database:
     first_answer_arrives_whole_and_its_replay_has_no_cookies,
     duplicates_on_two_hosts_wait_for_one_call,
     bodies_and_answers_over_the_limits_never_cause_a_second_call,

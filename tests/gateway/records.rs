@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::service::{Act, LOSE_ANSWER, Service, answer};
 use super::setup::*;
 use crate::support::{Database, Engine, World, eventually};
 
-on_both_databases!(
+crate::on_both_engines!(
+    Database:
     no_credential_request_or_answer_is_readable_in_the_ledger_or_the_log,
     outcomes_survive_a_rotation_of_hash_keys,
     operator_shows_explains_resolves_redacts_and_imports,

@@ -2,13 +2,12 @@
 
 use serde_json::json;
 
-use super::on_both_databases;
 use super::setup::*;
 use crate::on_both_engines;
 use crate::support::project::{Spec, object};
 use crate::support::{Database, World};
 
-on_both_databases!(service_gets_every_version_as_sent_and_retries_cross_them);
+crate::on_both_engines!(Database: service_gets_every_version_as_sent_and_retries_cross_them);
 on_both_engines!(operation_without_a_release_of_a_label_is_served_by_its_highest_below);
 
 const TO_CENTS: &str = r#"{ moved = "/body/amount", to = "/body/cents" }, { scaled = "/body/cents", by = 100 }"#;

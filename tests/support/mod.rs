@@ -18,21 +18,25 @@ pub use http::{Reply, Request};
 pub use session::Session;
 pub use world::World;
 
-/// Makes a test for each engine out of each named function, which takes a [`World`].
+/// Makes a test for each engine out of each named function, which takes a [`World`]. With `Database:` before the
+/// names, each takes an empty [`Database`] and starts its own host.
 #[macro_export]
 macro_rules! on_both_engines {
-    ($($name:ident),* $(,)?) => {$(
+    ($($name:ident),* $(,)?) => {
+        $crate::on_both_engines!(World: $($name),*);
+    };
+    ($fixture:ident: $($name:ident),* $(,)?) => {$(
         mod $name {
-            use $crate::support::{Engine, World};
+            use $crate::support::{Engine, $fixture};
 
             #[test]
             fn sqlite() {
-                World::new(Engine::Sqlite).map(super::$name);
+                $fixture::new(Engine::Sqlite).map(super::$name);
             }
 
             #[test]
             fn postgres() {
-                World::new(Engine::Postgres).map(super::$name);
+                $fixture::new(Engine::Postgres).map(super::$name);
             }
         }
     )*};

@@ -171,9 +171,9 @@ impl<'a> KnownKey<'a> {
             .iter()
             .map(|node| &node.route)
             .partition(|route| route.method() == method && route.matches_path(path));
+        let captures: Vec<_> = own.iter().flat_map(|own| own.captures(path)).collect();
+        let value = |name: &str| captures.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
         let fill = |route: &Route| {
-            let captures: Vec<_> = own.iter().flat_map(|own| own.captures(path)).collect();
-            let value = |name: &str| captures.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
             route.fill(|name| value(name).map_or("{}".into(), |it| percent_encode(it, NON_ALPHANUMERIC).to_string()))
         };
         others.into_iter().any(|route| {

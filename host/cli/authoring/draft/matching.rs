@@ -20,12 +20,11 @@ pub struct Match<'a> {
 /// A match for each endpoint, and the highest release of each operation that the file does not have.
 pub fn pair<'a>(project: &'a Project, endpoints: &[Endpoint<'_>]) -> (Vec<Match<'a>>, Vec<&'a Definition>) {
     // Each operation's releases are in ascending order, so the highest is the one that stays in a map.
-    let shape = |route: &Route| (route.method().to_owned(), route.fill(|_| "{}".into()));
-    let by_route: HashMap<_, _> = project.drafts.iter().map(|draft| (shape(&draft.definition.route), draft)).collect();
+    let by_route: HashMap<_, _> = project.drafts.iter().map(|draft| (draft.definition.route.shape(), draft)).collect();
     let mut unlisted: BTreeMap<_, _> = project.drafts.iter().map(|it| (it.definition.operation.as_str(), it)).collect();
     // Some file systems ignore case.
     let mut taken: HashSet<_> = unlisted.keys().map(|name| name.to_lowercase()).collect();
-    let on_route = |endpoint: &Endpoint<'_>| by_route.get(&shape(&endpoint.route)).copied();
+    let on_route = |endpoint: &Endpoint<'_>| by_route.get(&endpoint.route.shape()).copied();
     endpoints.iter().filter_map(on_route).for_each(|draft| _ = unlisted.remove(draft.definition.operation.as_str()));
 
     let pair = |endpoint: &Endpoint<'_>| {

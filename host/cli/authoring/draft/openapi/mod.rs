@@ -116,7 +116,7 @@ impl<'a> Document<'a> {
                     None => {}
                     Some(Err(cause)) => failures.push(Failure { route: format!("{method} {path}"), cause }),
                     Some(Ok((route, bare_route))) => {
-                        let index = *by_shape.entry((method, route.fill(|_| "{}".into()))).or_insert(endpoints.len());
+                        let index = *by_shape.entry(route.shape()).or_insert(endpoints.len());
                         endpoints.extend((index == endpoints.len()).then(|| Endpoint {
                             route,
                             bare_route,
