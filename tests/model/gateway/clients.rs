@@ -21,6 +21,10 @@ const ANSWERS: [(Answer, u32); 8] = [
     (Answer::HangUp, 2),
 ];
 
+/// How many different attempts race each `apply`, over and over under new keys. The seed fixes them and their retries, so
+/// timing decides only which of them meet the old catalog and which the new.
+const RACING_ATTEMPTS: usize = 12;
+
 /// How many of the keys that raced an `apply` are retried in other spellings. They are spread over the whole race.
 const RACING_KEYS_RETRIED: usize = 20;
 
@@ -141,25 +145,26 @@ impl Run<'_> {
         // How many attempts fit into the race depends on timing, which must not change the rest of the seed's run.
         let forked = fork(&mut self.random);
         let resumed = std::mem::replace(&mut self.random, forked);
+        let firsts: Vec<_> = (0..RACING_ATTEMPTS).map(|_| self.any_attempt(&before)).collect();
+        let retries: Vec<_> = firsts.iter().map(|first| self.attempt_after(first)).collect();
         self.service.answer_with(Answer::Status(201));
         let mut raced = Vec::new();
         std::thread::scope(|scope| {
             let apply = scope.spawn(|| deployment.apply(host));
-            while !apply.is_finished() {
-                let (key, attempt) = (self.fresh_key(), self.any_attempt(&before));
-                let copies = [0, 1].map(|index| self.request(&key, &attempt).via(deployment.host(index)));
+            for (attempt, retry) in firsts.iter().zip(&retries).cycle().take_while(|_| !apply.is_finished()) {
+                let key = self.fresh_key();
+                let copies = [0, 1].map(|index| self.request(&key, attempt).via(deployment.host(index)));
                 let replies = send_at_once(&copies);
-                let readings = readings_between(before.reading(&attempt), self.api.reading(&attempt));
-                self.judge(&key, &attempt, &readings, &Vec::from_iter(copies.into_iter().zip(replies)));
+                let readings = readings_between(before.reading(attempt), self.api.reading(attempt));
+                self.judge(&key, attempt, &readings, &Vec::from_iter(copies.into_iter().zip(replies)));
                 self.report.seen("a first attempt raced apply");
-                raced.push((key, attempt));
+                raced.push((key, retry));
             }
             let printed = apply.join().unwrap();
             assert!(printed.succeeded, "{}\n{}", printed.stderr, self.history.join("\n"));
         });
-        for (key, first) in raced.iter().step_by(raced.len().div_ceil(RACING_KEYS_RETRIED).max(1)) {
-            let attempt = self.attempt_after(first);
-            self.send(key, &attempt);
+        for (key, retry) in raced.iter().step_by(raced.len().div_ceil(RACING_KEYS_RETRIED).max(1)) {
+            self.send(key, retry);
         }
         self.random = resumed;
     }

@@ -97,6 +97,8 @@ pub struct Attempt {
 pub struct Reading {
     /// An index into the route's versions, or `None` for a plain fingerprint.
     pub reader: Option<usize>,
+    /// The major that its label stood for, if the route was described.
+    pub major: Option<usize>,
     pub listed_headers: usize,
 }
 
@@ -119,8 +121,9 @@ pub struct Api {
 
 impl Api {
     pub fn reading(&self, first: &Attempt) -> Reading {
-        let reader = self.routes[first.intent.route].reader(first, |release| release.is_active);
-        Reading { reader, listed_headers: self.listed_headers }
+        let route = &self.routes[first.intent.route];
+        let reader = route.reader(first, |release| release.is_active);
+        Reading { reader, major: route.major_serving(first.label), listed_headers: self.listed_headers }
     }
 
     /// The verdicts that the rules allow for a retry of a settled key. There are several only where the rules leave a
@@ -133,6 +136,11 @@ impl Api {
         let readers = (reading.reader, route.reader(retry, |_| true));
         let same_label = first.label == retry.label;
         let same_head = same_label && first.names_label == retry.names_label && first.path == retry.path;
+        // A record keeps only a hash of its path. So at another path, a label that has gained a major since cannot be
+        // told from a major with a route of its own.
+        let has_gained_major = reading.major.is_some_and(|major| Some(major) != route.major_serving(first.label));
+        let is_elsewhere = first.intent.target != retry.intent.target || first.path != retry.path;
+        let may_be_other_major = has_gained_major && is_elsewhere && first.intent.route == retry.intent.route;
         let listed = ..reading.listed_headers;
         // Until a release declares a default, leaving a field out and sending its default are two requests.
         let differs_undeclared = readers == (None, None) && same_label && first.body != retry.body;
@@ -141,6 +149,7 @@ impl Api {
             let has_defaults = [first_route, route].iter().any(|it| it.releases().iter().any(Version::has_defaults));
             let is_proven = match readers {
                 (Some(_), Some(_)) => true,
+                _ if may_be_other_major => false,
                 (None, None) => same_head || first.intent.route != retry.intent.route,
                 _ => same_head && !has_defaults,
             };
@@ -149,7 +158,7 @@ impl Api {
         }
         let allowed: Allowed = match readers {
             _ if same_head && first.body == retry.body => &["replayed"],
-            (Some(_), Some(_)) if same_label => &["replayed"],
+            (Some(_), Some(_)) if same_label && !may_be_other_major => &["replayed"],
             (Some(one), Some(other)) => across_labels(route, one, other, first.label),
             _ if same_label && first.body == retry.body => &["replayed", "needs-reconciliation"],
             _ => &["needs-reconciliation"],
