@@ -30,6 +30,7 @@ mod publishing;
 mod real_apis;
 mod real_services;
 mod redaction;
+mod replacing;
 mod request_shapes;
 mod requests;
 mod rollout;

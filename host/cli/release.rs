@@ -68,23 +68,33 @@ pub fn print_applied(applied: &Applied, dry_run: bool) {
     }
     for release in &applied.releases {
         let name = format!("{} {}", release.operation, release.version);
+        let found = findings(&release.unexercised, &release.notes);
         match release.change {
             Change::Published if release.replaced => {
                 tell("replace", "replaced", format!("{name}, and dropped its records"))
             }
-            Change::Published => tell("publish", "published", format!("{name}{}", unexercised(&release.unexercised))),
-            Change::Revised => tell("revise", "revised", format!("{name} (revision {})", release.revision)),
+            Change::Published => tell("publish", "published", format!("{name}{found}")),
+            Change::Revised => tell("revise", "revised", format!("{name} (revision {}){found}", release.revision)),
             Change::Unchanged => {}
         }
     }
     for release in applied.releases.iter().filter(|release| release.activated) {
         tell("activate", "activated", format!("{} {}", release.operation, release.version));
     }
+    for release in &applied.replaced {
+        tell("stop", "stopped", format!("{release} for good; its records still replay"));
+    }
     say!("{}", if lines.is_empty() { "nothing is new".into() } else { lines.join("\n") });
     applied.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
-pub fn unexercised(fields: &[String]) -> String {
+/// What the checks found in a release that passed them, as lines to follow its name.
+pub fn findings(unexercised_fields: &[String], notes: &[String]) -> String {
+    let notes = notes.iter().map(|note| format!("\n  {}", note.replace('\n', "\n    ")));
+    [unexercised(unexercised_fields)].into_iter().chain(notes).collect()
+}
+
+fn unexercised(fields: &[String]) -> String {
     let (named, more) = fields.split_at(fields.len().min(MAX_NAMED_FIELDS));
     let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
     if named.is_empty() {
@@ -144,6 +154,10 @@ impl ReleaseCommand {
     }
 }
 
+fn state_of(release: &ReleaseInfo) -> String {
+    release.replaced_by.as_ref().map_or_else(|| release.state.name().into(), |by| format!("replaced by {by}"))
+}
+
 fn print_trees(releases: &[ReleaseInfo]) {
     let mut rows = Vec::new();
     let mut pending: Vec<_> =
@@ -152,7 +166,7 @@ fn print_trees(releases: &[ReleaseInfo]) {
         rows.push([
             if release.from.is_none() { release.operation.clone() } else { String::new() },
             format!("{branch}{}", release.version),
-            format!("{}{}", release.state.name(), if release.load_error.is_some() { " (not loaded)" } else { "" }),
+            format!("{}{}", state_of(release), if release.load_error.is_some() { " (not loaded)" } else { "" }),
             release.revision.to_string(),
             release.canonicalizer.to_string(),
             if release.incompatible.is_some() {

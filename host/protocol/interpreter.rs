@@ -49,6 +49,13 @@ impl<R, F> InterpretError<R, F> {
         }
     }
 
+    pub fn map_failure<T>(self, convert: impl FnOnce(F) -> T) -> InterpretError<R, T> {
+        match self {
+            Self::Refused(refusal) => InterpretError::Refused(refusal),
+            Self::Failed(failure) => InterpretError::Failed(convert(failure)),
+        }
+    }
+
     pub fn map_refusal<T>(self, convert: impl FnOnce(R) -> T) -> InterpretError<T, F> {
         match self {
             Self::Refused(refusal) => InterpretError::Refused(convert(refusal)),

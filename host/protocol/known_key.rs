@@ -41,6 +41,8 @@ pub enum ReconciliationReason {
     LegacyMismatch,
     #[error("it was read by a release that fills in other defaults than the retry's version does")]
     InexactStep,
+    #[error("the release that made it has been replaced")]
+    Replaced,
     #[error("it is in another version, and no mapping can compare the two")]
     OtherVersion,
     #[error("its path is another, and may be only another version or spelling of this one")]
@@ -144,6 +146,10 @@ impl<I: Interpreter> Judge<'_, I> {
     /// A mismatch proves another intent only if the first attempt and the retry were read alike. What counts is
     /// therefore the way between their two readers, and not the way to the release that the record pins.
     fn mismatch(&self, pin: &Pin, reader: ReleaseId, difference: Difference) -> Result<Verdict, I::Failure> {
+        // What a faulty release tells apart, its repair may take for one request.
+        if self.lineage[reader].replacement.as_ref().is_some_and(|replacement| !replacement.upholds_reading) {
+            return Ok(Verdict::NeedsReconciliation(ReconciliationReason::Replaced));
+        }
         let first_reader = self.lineage.find(&pin.reader).or_else(|| self.lineage.find(&pin.release));
         for step in self.lineage.path(reader, first_reader.unwrap_or(reader)) {
             if self.interpreter.is_inexact(step)? {
@@ -162,18 +168,26 @@ impl<I: Interpreter> Judge<'_, I> {
         };
         let first_reader = lineage.find(first_reader).filter(|_| first_reader.major == major);
         let mut readers = Vec::new();
-        for reader in [first_reader, lineage.reader(major), lineage.of_major(major).next()].into_iter().flatten() {
+        for reader in [first_reader, lineage.reader(major), lineage.standing(major).next()].into_iter().flatten() {
             if !readers.contains(&reader) {
                 readers.push(reader);
             }
         }
-        let mut verdict = Verdict::NeedsReconciliation(ReconciliationReason::Incompatible);
-        if !readers.iter().any(|&reader| lineage.is_compatible(&lineage.path(reader, release))) {
+        // A replaced release's map may be wrong, so only the way that made a record leads to it.
+        let is_replaced = lineage.is_replaced(release);
+        let may_compare = |reader| {
+            (!is_replaced || Some(reader) == first_reader) && lineage.is_compatible(&lineage.path(reader, release))
+        };
+        let reason = if is_replaced { ReconciliationReason::Replaced } else { ReconciliationReason::Incompatible };
+        let incomparable = Verdict::NeedsReconciliation(reason);
+        let mut verdict = incomparable.clone();
+        if !readers.iter().any(|&reader| may_compare(reader)) {
             return Ok(Converted::Decided(verdict));
         }
         for reader in readers {
             match self.interpreter.read(reader) {
-                Ok(request) => return self.translate(request, reader, release),
+                Ok(request) if may_compare(reader) => return self.translate(request, reader, release),
+                Ok(_) => return Ok(Converted::Decided(incomparable)),
                 Err(error) => verdict = Verdict::Unreadable(error.into_refusal()?),
             }
         }
@@ -186,11 +200,7 @@ impl<I: Interpreter> Judge<'_, I> {
         reader: ReleaseId,
         release: ReleaseId,
     ) -> Result<Converted, I::Failure> {
-        let path = self.lineage.path(reader, release);
-        if !self.lineage.is_compatible(&path) {
-            return Ok(Converted::Decided(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
-        }
-        for step in path {
+        for step in self.lineage.path(reader, release) {
             request = match self.interpreter.step(step, &request) {
                 Ok(equivalent) => equivalent,
                 Err(error) => return Ok(Converted::NoEquivalent { fault: error.into_refusal()?, reader }),
@@ -220,6 +230,7 @@ impl Verdict {
             Self::KeyReused(Difference::Headers) => "other headers",
             Self::KeyReused(_) => "another request",
             Self::NeedsReconciliation(Reason::HashKeyMissing) => "a hash key is missing",
+            Self::NeedsReconciliation(Reason::Replaced) => "a replaced release",
             Self::NeedsReconciliation(Reason::SimilarPath) => "a similar path",
             Self::NeedsReconciliation(Reason::ReadDifferently) => "only one request fits a release",
             Self::NeedsReconciliation(Reason::OtherVersion | Reason::Incompatible | Reason::InexactStep) => {

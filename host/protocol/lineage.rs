@@ -63,6 +63,15 @@ pub struct Node {
     pub declares_response: bool,
     /// False if this host cannot read the stored release, so that its response map may be another.
     pub is_readable: bool,
+    /// Set if a later release has taken the place of this one, or of one that it comes from.
+    pub replacement: Option<Replacement>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Replacement {
+    pub by: Version,
+    /// Whether a release that stands reads requests as the replaced one did, so that the fault was not in its reading.
+    pub upholds_reading: bool,
 }
 
 /// How a release relates to the one that it comes from.
@@ -114,21 +123,45 @@ impl Lineage {
         (0..self.0.len()).rev().filter(move |&id| self[id].version.major == major)
     }
 
+    /// Those of a major that have not been replaced, highest first.
+    pub fn standing(&self, major: u64) -> impl Iterator<Item = ReleaseId> + Clone {
+        self.of_major(major).filter(|&id| !self.is_replaced(id))
+    }
+
+    pub fn is_replaced(&self, id: ReleaseId) -> bool {
+        self[id].replacement.is_some()
+    }
+
+    /// The release of `client`'s major in whose representation an outcome of `stored_by` is shown. One that `stored_by`
+    /// comes from is the best, since its client got the first answer that way, whatever has been replaced since.
+    pub fn counterpart(&self, stored_by: ReleaseId, client: ReleaseId) -> Option<ReleaseId> {
+        let major = self[client].version.major;
+        let is_related = |&id: &ReleaseId| self.ancestry(id).last() == self.ancestry(stored_by).last();
+        let ancestor = self.ancestry(stored_by).find(|&id| self[id].version.major == major);
+        ancestor.or_else(|| self.standing(major).last().filter(is_related))
+    }
+
     /// The release that reads a major's new keys.
     pub fn reader(&self, major: u64) -> Option<ReleaseId> {
         self.of_major(major).find(|&id| self[id].state == State::Active)
     }
 
     pub fn highest_active_descendant(&self, ancestor: ReleaseId) -> ReleaseId {
-        let fits = |&id: &ReleaseId| self[id].state == State::Active && self.ancestry(id).any(|id| id == ancestor);
+        let fits = |&id: &ReleaseId| self[id].state == State::Active && self.descends_from(id, ancestor);
         (ancestor..self.0.len()).rev().find(fits).unwrap_or(ancestor)
+    }
+
+    /// A release counts as its own descendant.
+    pub fn descends_from(&self, id: ReleaseId, ancestor: ReleaseId) -> bool {
+        self.ancestry(id).any(|id| id == ancestor)
     }
 
     fn ancestry(&self, id: ReleaseId) -> impl Iterator<Item = ReleaseId> {
         std::iter::successors(Some(id), |&id| self[id].link.as_ref().map(|link| link.parent))
     }
 
-    /// The one path between two releases: down to their common ancestor, and then up.
+    /// The one path between two releases: down to their common ancestor, and then up. A release that replaced the first
+    /// has no ancestor, and the step that stands for one has no map.
     pub fn path(&self, mut from: ReleaseId, mut to: ReleaseId) -> Vec<Step> {
         let (mut down, mut up) = (Vec::new(), Vec::new());
         while from != to {
@@ -206,7 +239,7 @@ impl Lineage {
             Some(major) => on_route.clone().find(|&id| self[id].version.major == major),
             None => on_route.clone().min_by_key(|&id| self[id].first_activated.unwrap_or(i64::MAX)),
         };
-        chosen.ok_or_else(|| {
+        chosen.map(|id| self.standing(self[id].version.major).last().unwrap_or(id)).ok_or_else(|| {
             let mut majors: Vec<_> = on_route.map(|id| self[id].version.major.to_string()).collect();
             majors.dedup();
             let detail = format!("Name a version that this route has: {}.", majors.join(", "));

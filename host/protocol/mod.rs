@@ -24,7 +24,7 @@ pub use digest::{Algorithm, Digest, Keyring};
 pub use encryption::OutcomeCipher;
 pub use identity::{IdempotencyKey, KeySpace, RecordKey, Scope};
 pub use interpreter::{CanonicalRequest, InterpretError, Interpreter, LegacyInput};
-pub use lineage::{Lineage, Link, NewKeys, Node, ReleaseId, State, Step, parse_major};
+pub use lineage::{Lineage, Link, NewKeys, Node, ReleaseId, Replacement, State, Step, parse_major};
 pub use outcome::Outcome;
 pub use problem::{Code, Problem};
 pub use record::{OperatorOverride, PLAIN, Pin, Progress, Record};

@@ -12,7 +12,7 @@ pub fn render(
     client: ReleaseId,
     outcome: Outcome,
 ) -> Result<Outcome, Problem> {
-    let mut path = lineage.path(stored_by, client);
+    let mut path = path_to_client(lineage, stored_by, client)?;
     let changes_major = |step: &Step| lineage[step.child].version.major != lineage[step.parent].version.major;
     if path.iter().any(|step| changes_major(step) && !lineage[step.child].is_readable) {
         return Err(Problem::unavailable("this host cannot read a release between the record's and the client's"));
@@ -42,12 +42,19 @@ pub fn render_forwarded(
         let (child, parent) = (&lineage[step.child], &lineage[step.parent]);
         child.version.major != parent.version.major && child.is_readable && !child.declares_response
     };
-    if lineage.path(stored_by, client).iter().any(is_undeclared) {
+    if path_to_client(lineage, stored_by, client)?.iter().any(is_undeclared) {
         let detail = "The mutation stands, but nothing says how this version shows its outcome. Retry in the version of \
                       the first request.";
         return Err(Problem::new(Code::RepresentationUnavailable, detail));
     }
     render(lineage, stored_by, client, outcome)
+}
+
+fn path_to_client(lineage: &Lineage, stored_by: ReleaseId, client: ReleaseId) -> Result<Vec<Step>, Problem> {
+    let detail = "The mutation stands, but its release has been replaced, and this version cannot show its outcome. \
+                  Retry in the version of the first request.";
+    let client = lineage.counterpart(stored_by, client);
+    Ok(lineage.path(stored_by, client.ok_or_else(|| Problem::new(Code::RepresentationUnavailable, detail))?))
 }
 
 fn translate(lineage: &Lineage, path: &[Step], outcome: &Outcome) -> Result<Outcome, Fault> {

@@ -32,6 +32,9 @@ pub struct Draft {
 pub struct Definition {
     pub operation: String,
     pub version: Version,
+    /// A faulty release of the same major, whose place in the tree this one takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Version>,
     pub route: Route,
     /// The body's JSON Schema, as JSON text.
     pub schema: Option<String>,
@@ -129,15 +132,30 @@ pub struct RevisionSettings {
     pub new_keys: Option<NewKeys>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_required: Option<bool>,
+    /// Where the canonicalizer's document may differ from the stock reading. A stored release has none if its
+    /// canonicalizer is a stock one, or if it was published before canonicalizers were held to a declaration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
+    pub normalizes: Option<BTreeSet<Pointer>>,
+    /// The media types that only the release's own canonicalizer reads. The host takes them from the cases.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub raw_media_types: BTreeSet<String>,
 }
 
-/// An old and a new request that the author says are, or are not, the same intent.
+/// Two requests that the author says are, or are not, the same intent: `old` of the parent and `new` of this release, or
+/// `one` and `other` of this release.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub name: Option<String>,
-    pub old: Value,
-    pub new: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub one: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other: Option<Value>,
     pub same: bool,
 }
 
@@ -175,7 +193,16 @@ impl Definition {
     /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
     pub fn needs_format_2(&self) -> bool {
         let has_new_keys = self.key_field.is_some() || self.body_optional || self.query_schema.is_some();
-        has_new_keys || !self.reading_rules.is_empty() || self.route.has_text_around_parameter()
+        has_new_keys
+            || self.replaces.is_some()
+            || !self.reading_rules.is_empty()
+            || self.route.has_text_around_parameter()
+    }
+
+    /// Whether the two give every request the same canonical form.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        let is_about_reading = |key: &String| !["version", "replaces", "adapter", "response"].contains(&key.as_str());
+        self.reading_rules == other.reading_rules && !self.changed_keys(other).iter().any(is_about_reading)
     }
 
     pub fn has_rule(&self, rule: ReadingRule) -> bool {
@@ -206,7 +233,14 @@ impl std::fmt::Display for Definition {
 
 impl Default for RevisionSettings {
     fn default() -> Self {
-        Self { effect: None, retention: Self::default_retention(), new_keys: None, key_required: None }
+        Self {
+            effect: None,
+            retention: Self::default_retention(),
+            new_keys: None,
+            key_required: None,
+            normalizes: None,
+            raw_media_types: BTreeSet::new(),
+        }
     }
 }
 
@@ -224,7 +258,9 @@ impl RevisionSettings {
 
     /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
     pub fn needs_format_2(&self) -> bool {
-        self.key_required.is_some() || self.effect.as_ref().is_some_and(Effect::needs_format_2)
+        self.key_required.is_some()
+            || self.normalizes.is_some()
+            || self.effect.as_ref().is_some_and(Effect::needs_format_2)
     }
 
     pub fn is_for_service(&self) -> bool {

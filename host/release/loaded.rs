@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use canonhost_mapping::media::Accepted;
-use canonhost_mapping::{Direction, Entry, Pointer, Program};
+use canonhost_mapping::{Direction, Entry, Pointer, Program, json};
 use serde_json::{Value, json};
 
+use super::normalizing::Declaration;
 use super::schema::{ExcludedDefaults, RequestSchema};
 use super::{Definition, PluginError, Relation};
-use crate::protocol::{KeySpace, Pin};
-use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind};
+use crate::protocol::{InterpretError, KeySpace, Pin};
+use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind, Setup};
 
 /// A plugin, and what its `configure` returned at publish.
 #[derive(Clone)]
@@ -19,6 +20,7 @@ pub struct Configured {
     pub configuration: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct Release {
     pub definition: Definition,
     pub canonicalizer: Configured,
@@ -30,10 +32,12 @@ pub struct Release {
     pub response_version: u32,
     /// See [`Definition::listed_media_types`].
     pub(super) listed_media_types: Option<Accepted>,
+    /// What its canonicalizer is held to, which a revision may change.
+    pub(super) declaration: Option<Arc<Declaration>>,
     /// Built on first use, since most of a catalog's releases see no traffic.
-    schema: OnceLock<Result<RequestSchema, String>>,
-    excluded_defaults: OnceLock<ExcludedDefaults>,
-    pub(super) programs: OnceLock<[Program; 2]>,
+    pub(super) schema: Arc<OnceLock<Result<RequestSchema, String>>>,
+    pub(super) excluded_defaults: Arc<OnceLock<ExcludedDefaults>>,
+    pub(super) programs: Arc<OnceLock<[Program; 2]>>,
 }
 
 impl Release {
@@ -52,9 +56,10 @@ impl Release {
             adapter,
             entries: None,
             parameter_defaults: BTreeMap::new(),
-            schema: OnceLock::new(),
-            excluded_defaults: OnceLock::new(),
-            programs: OnceLock::new(),
+            declaration: None,
+            schema: Arc::default(),
+            excluded_defaults: Arc::default(),
+            programs: Arc::default(),
         };
         release.entries = release.entries_in_force(parent);
         release.parameter_defaults = parent.zip(release.entries.as_deref()).map(parameter_defaults).unwrap_or_default();
@@ -73,6 +78,25 @@ impl Release {
             }
             _ => self.map_in_force(parent, map).into(),
         })
+    }
+
+    /// Configures a canonicalizer for this release's schema and volatile values. A refusal is the plugin's own reason.
+    pub(super) fn configure_canonicalizer(
+        &self,
+        plugin: &Plugin,
+        options: &Value,
+    ) -> Result<Vec<u8>, InterpretError<String, PluginError>> {
+        let PluginKind::Canonicalizer(canonicalizer) = &plugin.kind else {
+            return Err(PluginError::Schema(format!("`canonicalizer` names {}, which is an adapter", plugin.id)).into());
+        };
+        let setup = Setup {
+            schema: self.schema()?.text().to_owned(),
+            options: json::canonical(options),
+            volatile: self.definition.volatile.iter().map(|(name, at)| (name.clone(), at.to_string())).collect(),
+        };
+        canonicalizer
+            .configure(&setup)
+            .map_err(|error| error.map_failure(|it| PluginError::Call(plugin.id.clone(), it)))
     }
 
     pub fn excluded_defaults(&self) -> &ExcludedDefaults {

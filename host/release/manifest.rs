@@ -29,6 +29,8 @@ pub struct Manifest {
     /// The key space, shared by all of its routes and releases.
     operation: String,
     version: Version,
+    /// A faulty release of the same major. It and all that come from it stop taking new keys for good.
+    replaces: Option<Version>,
     /// POST, PUT, PATCH or DELETE, and a path that may hold `{parameters}`.
     route: Route,
     /// The file of the body's JSON Schema. Without one, a body is refused.
@@ -58,6 +60,9 @@ pub struct Manifest {
     canonicalizer: PluginId,
     #[serde(default)]
     canonicalizer_options: Map<String, Value>,
+    /// Where a canonicalizer of your own may differ from the stock reading, such as ["/body/email"].
+    #[schemars(with = "Option<Vec<String>>")]
+    normalizes: Option<BTreeSet<Pointer>>,
     /// How long a record replays, such as "30d".
     #[serde(with = "humantime_serde", default = "RevisionSettings::default_retention")]
     #[schemars(with = "String")]
@@ -191,6 +196,7 @@ pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<F
     let definition = Definition {
         operation: manifest.operation,
         version: manifest.version,
+        replaces: manifest.replaces,
         route: manifest.route,
         schema: manifest.schema.map(read_schema).transpose()?,
         body_optional: manifest.body_required == Some(false),
@@ -215,6 +221,8 @@ pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<F
             retention: manifest.retention,
             new_keys,
             key_required: manifest.key_required,
+            normalizes: manifest.normalizes,
+            raw_media_types: BTreeSet::new(),
         },
         cases,
     })

@@ -9,6 +9,7 @@ mod endpoint;
 pub mod form;
 mod loaded;
 pub mod manifest;
+pub mod normalizing;
 pub mod openapi;
 mod operation;
 mod parameters;

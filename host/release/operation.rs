@@ -1,13 +1,15 @@
 //! One operation's releases as the catalog lists them, and the reading of a request by them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use canonhost_mapping::Fault;
 use semver::Version;
 
-use super::{LoadError, PluginError, RawRequest, Release, RevisionSettings};
+use super::{Definition, LoadError, PluginError, RawRequest, Release, RevisionSettings};
 use crate::protocol::{
-    CanonicalRequest, InterpretError, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, State, Step,
+    CanonicalRequest, InterpretError, Interpreter, Lineage, Link, NewKeys, Node, Problem, ReleaseId, Replacement,
+    State, Step,
 };
 use crate::sandbox::Meter;
 
@@ -62,8 +64,12 @@ pub struct Operation {
 impl Operation {
     pub fn new(name: &str, mut releases: Vec<Listed>) -> Self {
         releases.sort_by(|one, other| one.release.definition.version.cmp(&other.release.definition.version));
+        let replacements = replacements(&releases);
+        for (listed, _) in releases.iter_mut().zip(&replacements).filter(|(_, replacement)| replacement.is_some()) {
+            listed.state = if listed.state == State::Retired { State::Retired } else { State::Deactivated };
+        }
         let position = |version: &Version| releases.iter().position(|it| it.release.definition.version == *version);
-        let node = |listed: &Listed| {
+        let node = |(listed, replacement): (&Listed, _)| {
             let (release, definition) = (&listed.release, &listed.release.definition);
             let parent = definition.adapter.as_ref().and_then(|adapter| position(&adapter.from));
             let has_service = |listed: &Listed| listed.settings.is_for_service();
@@ -89,9 +95,10 @@ impl Operation {
                 declares_response: response.is_some()
                     || definition.response.as_ref().is_some_and(|it| it.map.is_empty()),
                 is_readable: !listed.load_error.as_ref().is_some_and(LoadError::is_unreadable),
+                replacement,
             }
         };
-        Self { name: name.into(), lineage: Lineage(releases.iter().map(node).collect()), releases }
+        Self { name: name.into(), lineage: Lineage(releases.iter().zip(replacements).map(node).collect()), releases }
     }
 
     pub fn get(&self, version: &Version) -> Option<&Listed> {
@@ -111,6 +118,28 @@ impl Operation {
         releases.push(listed);
         Self::new(&self.name, releases)
     }
+}
+
+/// For each of the releases, which are in ascending order, what has taken its place or an ancestor's.
+fn replacements(releases: &[Listed]) -> Vec<Option<Replacement>> {
+    let definitions = || releases.iter().map(|listed| &listed.release.definition);
+    let mut replaced: BTreeMap<_, _> =
+        definitions().filter_map(|it| Some((it.replaces.as_ref()?, &it.version))).collect();
+    for definition in definitions() {
+        if let Some(&by) = definition.adapter.as_ref().and_then(|adapter| replaced.get(&adapter.from)) {
+            replaced.entry(&definition.version).or_insert(by);
+        }
+    }
+    let replacement = |faulty: &Definition| {
+        let by = Version::clone(replaced.get(&faulty.version)?);
+        let mut standing = releases.iter().filter(|it| !replaced.contains_key(&it.release.definition.version));
+        let upholds = |it: &Listed| {
+            let definition = &it.release.definition;
+            it.load_error.is_none() && definition.version.major == faulty.version.major && definition.reads_as(faulty)
+        };
+        Some(Replacement { by, upholds_reading: standing.any(upholds) })
+    };
+    definitions().map(replacement).collect()
 }
 
 /// Interprets one request with an operation's schemas and plugins.

@@ -6,9 +6,10 @@ use canonhost_mapping::media::{self, Format};
 use canonhost_mapping::{Fault, form, json};
 use serde_json::Value;
 
+use super::normalizing::{FORM, JSON, is_stock};
 use super::parameters::Parameters;
 use super::schema::{Effort, MAX_FAULTS};
-use super::{RawBody, RawRequest, Release};
+use super::{Configured, RawBody, RawRequest, Release};
 use crate::protocol::{CanonicalRequest, Code, InterpretError, LegacyInput, Problem};
 use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
 
@@ -136,17 +137,26 @@ impl Release {
 
     /// Reads a document as if a client had sent it, in JSON if the canonicalizer takes that.
     pub fn read_document(&self, meter: &mut Meter, document: &Value) -> ReadResult {
-        const JSON: &str = "application/json";
         self.schema()?.check_parameters(document)?;
         if self.reads_as_json(JSON) {
             let text = document.get("body").map(Value::to_string).unwrap_or_default();
-            let body = SentBody { media_type: JSON, bytes: text.as_bytes(), max_depth: json::MAX_DEPTH - 1 };
-            match self.read_parts(meter, self.parameters_in(document), body) {
+            match self.read_sent(meter, document, JSON, text.as_bytes()) {
                 Err(ReadError::Refused(ReadRefusal::Unsupported(it))) if it.code == Code::MediaTypeUnsupported => {}
+                // A canonicalizer of another format need not look at the media type, and takes JSON for a malformed body.
+                Err(ReadError::Refused(ReadRefusal::Invalid(fault))) if !is_stock(&self.canonicalizer.plugin) => {
+                    self.schema()?.check(document)?;
+                    return self.read_translated(meter, document).or(Err(fault.into()));
+                }
                 read => return read,
             }
         }
         self.read_translated(meter, document)
+    }
+
+    /// Reads a body as a client sends it, with the parameters of `document`.
+    pub(super) fn read_sent(&self, meter: &mut Meter, document: &Value, media_type: &str, bytes: &[u8]) -> ReadResult {
+        let body = SentBody { media_type, bytes, max_depth: json::MAX_DEPTH - 1 };
+        self.read_parts(meter, self.parameters_in(document), body)
     }
 
     /// The media types that clients may send.
@@ -163,12 +173,13 @@ impl Release {
 
     /// Finds out by trial whether the canonicalizer reads JSON or forms. It gives `*/*` if it reads neither.
     pub fn media_type(&self) -> Result<&'static str, PluginError> {
-        for (media_type, bytes) in [("application/json", "{}"), ("application/x-www-form-urlencoded", "a=")] {
+        for (media_type, bytes) in [(JSON, "{}"), (FORM, "a=")] {
             if self.listed_media_types.as_ref().is_some_and(|it| it.format_of(media_type) == Some(Format::Binary)) {
                 continue;
             }
             let body = Body::Sent(Payload { media_type: media_type.into(), bytes: bytes.into() });
-            match self.canonicalize(&mut Meter::default(), body, Default::default()) {
+            let request = Request { body, headers: Vec::new(), path: Vec::new(), query: Vec::new() };
+            match self.run_canonicalizer(&mut Meter::default(), &self.canonicalizer, &request) {
                 Err(ReadError::Refused(ReadRefusal::Unsupported(_))) => {}
                 Err(ReadError::Failed(error)) => return Err(error),
                 _ => return Ok(media_type),
@@ -255,17 +266,25 @@ impl Release {
     fn canonicalize(&self, meter: &mut Meter, body: Body, mut parameters: Parameters) -> ReadResult {
         self.fill_parameter_defaults(&mut parameters)?;
         let Parameters { headers, path, query, typed_query } = parameters;
-        let plugin = &self.canonicalizer.plugin;
+        let sent = Request { body, headers, path, query };
+        let mut request = self.run_canonicalizer(meter, &self.canonicalizer, &sent)?;
+        self.check_declaration(meter, sent, &request)?;
+        self.add_typed_query(&mut request, typed_query);
+        Ok(request)
+    }
+
+    pub(super) fn run_canonicalizer(
+        &self,
+        meter: &mut Meter,
+        configured: &Configured,
+        request: &Request,
+    ) -> ReadResult {
+        let plugin = &configured.plugin;
         let PluginKind::Canonicalizer(canonicalizer) = &plugin.kind else {
             return Err(self.misbehaved("is no canonicalizer").into());
         };
-        let request = Request { body, headers, path, query };
-        match canonicalizer.canonicalize(meter, &self.canonicalizer.configuration, &request) {
-            Ok(canonical) => {
-                let mut request = self.check_output(canonical)?;
-                self.add_typed_query(&mut request, typed_query);
-                Ok(request)
-            }
+        match canonicalizer.canonicalize(meter, &configured.configuration, request) {
+            Ok(canonical) => Ok(self.check_output(canonical)?),
             Err(InterpretError::Refused(Refusal::Invalid(fault))) => {
                 Err(Fault::new(fault.pointer, fault.reason).into())
             }

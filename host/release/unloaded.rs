@@ -45,7 +45,9 @@ pub fn definition(
         Some(route) => (route.to_string(), LoadError::Unreadable(cause.to_string())),
         None => (format!("POST /{:032x}", rand::random::<u128>()), LoadError::UnreadableRoute(cause.to_string())),
     };
-    let parent = read::<Version>(&stored["adapter"]["from"]).or_else(|| previous.cloned());
+    let replaces = read::<Version>(&stored["replaces"]);
+    let parent =
+        read::<Version>(&stored["adapter"]["from"]).or_else(|| previous.filter(|_| replaces.is_none()).cloned());
     let relation = match stored["adapter"]["relation"]["incompatible"].as_str() {
         Some(reason) => json!({ "incompatible": reason }),
         None => json!({ "mapped": { "plugin": "unknown@0.0.0" } }),
@@ -53,6 +55,7 @@ pub fn definition(
     let definition = serde_json::from_value(json!({
         "operation": operation,
         "version": version,
+        "replaces": replaces,
         "route": route,
         "headers": read::<Vec<String>>(&stored["headers"]).unwrap_or_default(),
         "key_header": stored["key_header"].as_str(),

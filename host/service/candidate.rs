@@ -45,9 +45,13 @@ impl Candidate {
             .for_each(|(index, it)| by_operation.entry(&it.definition.operation).or_default().push((index, it)));
         let add_all = |(name, drafts): (&String, Vec<(usize, &Draft)>)| {
             let known = self.operations.get(name.as_str()).cloned();
-            let mut operation = known.unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+            let before = known.unwrap_or_else(|| Operation::new(name, Vec::new()).into());
+            let mut operation = before.clone();
             let add = |(index, draft)| self.add_release(&mut operation, draft).map(|admitted| (index, admitted));
-            drafts.into_iter().map(add).collect::<Result<Vec<_>, _>>().map(|admitted| (operation, admitted))
+            let admitted = drafts.into_iter().map(add).collect::<Result<Vec<_>, _>>()?;
+            check::check_replacements(&before, &operation, admitted.iter().map(|(_, admitted)| admitted))
+                .map_err(|(definition, reason)| refusal(definition, reason))?;
+            Ok::<_, Problem>((operation, admitted))
         };
         let threads =
             rayon::ThreadPoolBuilder::new().num_threads(check::threads()).build().map_err(Problem::unavailable)?;

@@ -12,7 +12,11 @@ fn plain(version: &str) -> Spec {
 }
 
 fn quirky(version: &str, quirk: &str) -> Spec {
-    plain(version).canonicalizer("quirky-json@1.0.0").tables(&format!("[canonicalizer_options]\nquirk = \"{quirk}\""))
+    with_quirk(plain(version), quirk)
+}
+
+pub fn with_quirk(spec: Spec, quirk: &str) -> Spec {
+    spec.canonicalizer("quirky-json@1.0.0").tables(&format!("[canonicalizer_options]\nquirk = \"{quirk}\""))
 }
 
 fn refusal(quirk: &str, naming: &str) -> Option<String> {

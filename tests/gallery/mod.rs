@@ -5,6 +5,7 @@ mod canonicalizers;
 mod declarations;
 pub mod guests;
 mod ingress;
+mod normalizing;
 mod uploads;
 
 use crate::support::World;

@@ -10,11 +10,11 @@ use crate::release::{Effect, Operation};
 /// Checks each release of a major, since a revision of its first release can open the way to all of them.
 pub fn check_provider_bodies(operation: &Operation, major: u64) -> Result<(), Refusal> {
     let lineage = &operation.lineage;
-    let step_into_major = lineage.of_major(major).last().and_then(|first| lineage[first].link.as_ref());
+    let step_into_major = lineage.standing(major).last().and_then(|first| lineage[first].link.as_ref());
     if !step_into_major.is_some_and(|link| link.map.is_some() && link.new_keys != NewKeys::Keep) {
         return Ok(());
     }
-    for listed in lineage.of_major(major).map(|id| &operation.releases[id]) {
+    for listed in lineage.standing(major).map(|id| &operation.releases[id]) {
         let (Some(Effect::Http(http)), definition) = (&listed.settings.effect, &listed.release.definition) else {
             continue;
         };

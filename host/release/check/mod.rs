@@ -3,8 +3,11 @@
 mod cases;
 mod constraints;
 pub mod coverage;
+mod declaration;
 mod encoding;
 pub mod findings;
+mod raw_cases;
+mod replacement;
 mod rules;
 mod settings;
 mod shape;
@@ -16,12 +19,15 @@ use std::sync::Arc;
 use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
+pub use self::declaration::find as find_normalized;
 pub use self::encoding::check_provider_bodies;
+pub use self::replacement::check_result as check_replacements;
 pub use self::rules::{check_route, is_reserved_header, normalize};
 pub use self::trial::{CONCURRENT_CALLS, example};
+use super::normalizing::is_stock;
 use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
 use crate::protocol::InterpretError;
-use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind, Setup};
+use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind};
 
 /// How many operations are checked at once. Each takes up to [`CONCURRENT_CALLS`] of the sandbox's instances.
 pub fn threads() -> usize {
@@ -64,6 +70,8 @@ pub struct Admitted {
     pub change: Change,
     /// Fields for which the trial could make no valid request.
     pub unexercised: Vec<String>,
+    /// What else its author should know.
+    pub notes: Vec<String>,
     /// Some requests of its parent have no equivalent in it.
     pub narrows: bool,
 }
@@ -76,6 +84,7 @@ pub struct Context<'a> {
 
 pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusal> {
     rules::normalize(&mut draft.definition)?;
+    draft.settings.raw_media_types.clear();
     let name = draft.definition.operation.as_str();
     let operation = context.operations.get(name).cloned().unwrap_or_else(|| Operation::new(name, Vec::new()).into());
     let parent = draft.definition.adapter.as_ref().and_then(|adapter| operation.get(&adapter.from));
@@ -83,37 +92,69 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
     settings::check(&draft.definition, &draft.settings, parent).unless_empty()?;
 
     if let Some(existing) = operation.get(&draft.definition.version) {
-        return revise(existing, draft);
+        let is_replaced =
+            operation.lineage.find(&draft.definition.version).is_some_and(|id| operation.lineage.is_replaced(id));
+        // Nothing can be learned from a plugin that does not load, and a release is replaced because it is faulty.
+        let can_try = existing.load_error.is_none() && !is_replaced;
+        return revise(existing, parent, draft, can_try.then_some(context));
     }
     rules::check(&draft.definition, parent, &operation, context).unless_empty()?;
     let release = configure(draft.definition, parent, context)?;
     let has_new_keys = draft.settings.new_keys.is_some() || draft.settings.is_for_service();
-    let trial::Report { unexercised, without_equivalent } = match parent.filter(|_| release.entries.is_some()) {
-        Some(parent) => check_step(parent, &release, &draft.cases, has_new_keys)?,
-        None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
-        None => trial::of_canonicalizer(&release)?,
+    let parent = parent.filter(|_| release.entries.is_some());
+    let pairs = cases::read(parent, &release, &draft.cases)?;
+    let trial::Report { unexercised, without_equivalent } = match parent {
+        Some(parent) => check_step(parent, &release, &pairs, has_new_keys)?,
+        None => trial::of_canonicalizer(&release, &pairs)?,
     };
-    let listed = Listed::published(release.into(), draft.settings);
-    Ok(Admitted { listed, change: Change::Published, unexercised, narrows: without_equivalent.is_some() })
+    cases::check(parent, &release, &pairs)?;
+    let (release, notes) = declaration::check(release.into(), &mut draft.settings, &pairs, context)?;
+    let listed = Listed::published(release, draft.settings);
+    Ok(Admitted { listed, change: Change::Published, unexercised, notes, narrows: without_equivalent.is_some() })
 }
 
-fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
+/// `context` is absent if the release's plugins are not to be tried.
+fn revise(
+    existing: &Listed,
+    parent: Option<&Release>,
+    mut draft: Draft,
+    context: Option<&Context<'_>>,
+) -> Result<Admitted, Refusal> {
     let changed = existing.release.definition.changed_keys(&draft.definition);
     if !changed.is_empty() {
-        let cure = "only [effect], `retention`, `key_required` and `new_keys` may change, so make this a new version";
+        let cure = "only [effect], `retention`, `key_required`, `new_keys` and `normalizes` may change, so make this a new version";
         return Err(format!("it is already published with a different `{}`; {cure}", changed.join("`, `")).into());
     }
     if existing.settings.new_keys.is_some() && draft.settings.new_keys.is_none() {
         return Err("`new_keys` was stated, so a revision must state it too".to_owned().into());
     }
+    let (stored, declared) = (&existing.settings, draft.settings.normalizes.take());
+    (draft.settings.normalizes, draft.settings.raw_media_types) =
+        (stored.normalizes.clone(), stored.raw_media_types.clone());
+    let (mut release, mut notes) = (existing.release.clone(), Vec::new());
+    if let Some(context) =
+        context.filter(|_| declared.is_some() || stored.normalizes.is_some() || !draft.cases.is_empty())
+    {
+        let (unheld, parent) = (release.held_to(None), parent.filter(|_| release.entries.is_some()));
+        let pairs = cases::read(parent, &unheld, &draft.cases)?;
+        cases::check(parent, &unheld, &pairs)?;
+        let is_redeclared = declared.as_ref().filter(|it| !it.is_empty() || stored.normalizes.is_none())
+            != stored.normalizes.as_ref().filter(|it| !it.is_empty());
+        let has_other_types =
+            !is_stock(&release.canonicalizer.plugin) && raw_cases::media_types(&pairs) != stored.raw_media_types;
+        if is_redeclared || has_other_types {
+            draft.settings.normalizes = declared;
+            (release, notes) = declaration::check(unheld.into(), &mut draft.settings, &pairs, context)?;
+        }
+    }
     let (listed, change) = match existing.settings.is_equivalent(&draft.settings) {
         true => (existing.clone(), Change::Unchanged),
         false => (
-            Listed { settings: Arc::new(draft.settings), revision: existing.revision + 1, ..existing.clone() },
+            Listed { release, settings: Arc::new(draft.settings), revision: existing.revision + 1, ..existing.clone() },
             Change::Revised,
         ),
     };
-    Ok(Admitted { listed, change, unexercised: Vec::new(), narrows: false })
+    Ok(Admitted { listed, change, unexercised: Vec::new(), notes, narrows: false })
 }
 
 /// Builds a release as it would be published now: under the current reading rules, with its plugins configured.
@@ -133,21 +174,15 @@ pub fn configure(
         (find(&definition.canonicalizer)?, definition.adapter_plugin().map(find).transpose()?);
     let mut release = Release::new(definition, parent, canonicalizer, adapter);
     let (definition, schema) = (&release.definition, release.schema()?.text().to_owned());
-    let outcome = |id: &PluginId, configured| match configured {
+    let outcome = |id: &PluginId, configured: Result<_, InterpretError<String, PluginError>>| match configured {
         Ok(configuration) => Ok(configuration),
         Err(InterpretError::Refused(reason)) => Err(format!("{id} cannot be configured: {reason}")),
-        Err(InterpretError::Failed(error)) => Err(PluginError::Call(id.clone(), error).to_string()),
+        Err(InterpretError::Failed(error)) => Err(error.to_string()),
     };
 
-    let PluginKind::Canonicalizer(canonicalizer) = &release.canonicalizer.plugin.kind else {
-        return Err(format!("`canonicalizer` names {}, which is an adapter", definition.canonicalizer).into());
-    };
-    let setup = Setup {
-        schema: schema.clone(),
-        options: json::canonical(&definition.canonicalizer_options.clone().into()),
-        volatile: definition.volatile.iter().map(|(name, at)| (name.clone(), at.to_string())).collect(),
-    };
-    let configuration = outcome(&definition.canonicalizer, canonicalizer.configure(&setup))?;
+    let options = definition.canonicalizer_options.clone().into();
+    let configured = release.configure_canonicalizer(&release.canonicalizer.plugin, &options);
+    let configuration = outcome(&definition.canonicalizer, configured)?;
     rules::check_named_fields(&release)?.unless_empty()?;
     release.canonicalizer.configuration = configuration;
 
@@ -167,7 +202,10 @@ pub fn configure(
             entries: serde_json::json!(entries).to_string(),
             options: json::canonical(&options.clone().into()),
         };
-        configured.configuration = outcome(plugin, adapter.configure(&setup))?;
+        configured.configuration = outcome(
+            plugin,
+            adapter.configure(&setup).map_err(|error| error.map_failure(|it| PluginError::Call(plugin.clone(), it))),
+        )?;
     }
     Ok(release)
 }
@@ -175,7 +213,7 @@ pub fn configure(
 fn check_step(
     parent: &Release,
     release: &Release,
-    cases: &[super::Case],
+    pairs: &[cases::Pair],
     has_new_keys: bool,
 ) -> Result<trial::Report, Refusal> {
     let findings = coverage::compare(parent, release)?;
@@ -193,8 +231,7 @@ fn check_step(
         return Err(format!("{plugin} does not read {media_types}; only a major version may change that").into());
     }
 
-    let report = trial::of_step(parent, release, &findings)?;
-    cases::check(parent, release, cases)?.unless_empty()?;
+    let report = trial::of_step(parent, release, &findings, pairs)?;
     let without_equivalent = report.without_equivalent.or_else(|| findings.narrowings.first().map(ToString::to_string));
     match &without_equivalent {
         Some(example) if !within_major && !has_new_keys => Err(format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use canonhost_mapping::{Entry, Pointer, Segment, json};
 
-use super::{Context, Refusal};
+use super::{Context, Refusal, replacement};
 use crate::protocol::{Algorithm, Outcome, State};
 use crate::release::api::check_key_field;
 use crate::release::{Definition, Operation, PluginError, Release};
@@ -46,11 +46,11 @@ pub fn check(
     context: &Context<'_>,
 ) -> Refusal {
     let mut reasons = by_itself(definition);
-    reasons.extend(in_tree(definition, parent, operation).err());
+    reasons
+        .extend(replacement::check(definition, operation).and_then(|()| in_tree(definition, parent, operation)).err());
     reasons.extend(response(definition, parent).err());
     if let Some(parent) = parent.filter(|_| definition.is_within_major()) {
-        let mut changed = parent.definition.changed_keys(definition);
-        changed.retain(|key| MAJOR_KEYS.contains(&key.as_str()));
+        let changed = major_key_changes(&parent.definition, definition);
         reasons.extend(changed.iter().map(|key| format!("only a major version may change `{key}`")));
         if definition.adapter_plugin().is_none() {
             reasons.push("only a major version may be `incompatible`".into());
@@ -58,6 +58,10 @@ pub fn check(
     }
     reasons.extend(check_route(definition, context.operations.values()).err());
     Refusal(reasons)
+}
+
+pub fn major_key_changes(one: &Definition, other: &Definition) -> Vec<String> {
+    one.changed_keys(other).into_iter().filter(|key| MAJOR_KEYS.contains(&key.as_str())).collect()
 }
 
 pub fn check_route<'a>(
@@ -123,22 +127,27 @@ fn by_itself(definition: &Definition) -> Vec<String> {
 
 fn in_tree(definition: &Definition, parent: Option<&Release>, operation: &Operation) -> Result<(), String> {
     let (lineage, version) = (&operation.lineage, &definition.version);
+    let replaced = definition.replaces.as_ref().and_then(|version| lineage.find(version));
+    let is_displaced = |id| replaced.is_some_and(|replaced| lineage.descends_from(id, replaced));
+    let stands = |&id: &usize| !lineage.is_replaced(id) && !is_displaced(id);
     let Some(adapter) = &definition.adapter else {
-        return lineage.0.last().map_or(Ok(()), |latest| {
+        return (0..lineage.0.len()).rfind(stands).map_or(Ok(()), |latest| {
             Err(format!(
                 "every release but the first needs an [adapter], such as one with from = \"{}\"",
-                latest.version
+                lineage[latest].version
             ))
         });
     };
-    let mut siblings = lineage.of_major(version.major).peekable();
+    let mut siblings = lineage.of_major(version.major);
     if adapter.from >= *version {
         Err(format!("[adapter] `from` must be lower than {version}"))
     } else if parent.is_none() {
         Err(format!("[adapter] `from` names {}, which is not published", adapter.from))
-    } else if siblings.peek().is_some() && !definition.is_within_major() {
+    } else if lineage.find(&adapter.from).is_some_and(is_displaced) {
+        Err(format!("[adapter] `from` names {}, which this release replaces; name one that stands", adapter.from))
+    } else if siblings.clone().any(|id| stands(&id)) && !definition.is_within_major() {
         Err(format!(
-            "only the first release of a major may come from another major; `from` must be {}.x",
+            "only the first release of a major, or one that `replaces` it, may come from another major; `from` must be {}.x",
             version.major
         ))
     } else if siblings.any(|id| lineage[id].state == State::Retired) {

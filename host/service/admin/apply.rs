@@ -9,10 +9,11 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::api_file::{ApiChange, ApiUpdate, AppliedApi};
-use super::{Access, Administration, Command, lifecycle, routes};
+use super::{Access, Administration, Command, lifecycle, replacement, routes};
 use crate::delivery::provider;
 use crate::protocol::{Digest, Pin, Problem, State};
 use crate::release::check::{self, Admitted, Change};
+use crate::release::normalizing::REFERENCE_SHA256;
 use crate::release::{Configured, Definition, Draft, Effect, Listed, Operation};
 use crate::sandbox::{Plugin, PluginId, stock};
 use crate::service::background::LIVENESS;
@@ -66,6 +67,9 @@ fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<byte
 pub struct Applied {
     pub plugins: Vec<AppliedPlugin>,
     pub releases: Vec<AppliedRelease>,
+    /// The releases that a `replaces` has stopped for good.
+    #[serde(default)]
+    pub replaced: Vec<String>,
     #[serde(default)]
     pub api: AppliedApi,
     /// What api.toml leaves unprotected, and published releases that need the operator's attention, whether or not this command names them.
@@ -92,6 +96,9 @@ pub struct AppliedRelease {
     pub replaced: bool,
     /// Fields for which the trial could make no valid request.
     pub unexercised: Vec<String>,
+    /// What else its author should know, such as requests that its canonicalizer merges.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl Command for Apply {
@@ -112,8 +119,10 @@ impl Command for Apply {
             let mut publication = Publication::new(admin, &catalog, actor);
             let plugins = uploads.iter().map(|(plugin, bytes)| publication.add_plugin(plugin, bytes));
             let plugins = plugins.collect::<Result<_, _>>()?;
-            let releases = publication.add_releases(&self).await?;
+            let mut releases = publication.add_releases(&self).await?;
             let Publication { mut candidate, mut change, .. } = publication;
+            let catalogs = (&*catalog, &candidate);
+            let replaced = replacement::switch_over(catalogs, &mut releases, self.activate, &mut change, actor)?;
             let (mut api, mut warnings) = (AppliedApi::Unchanged, Vec::new());
             // An upload of plugins alone must work even where this host cannot read api.toml.
             if self.api != ApiChange::Keep || !self.releases.is_empty() {
@@ -138,7 +147,7 @@ impl Command for Apply {
             let about_defaults =
                 move || candidate.operations.values().flat_map(|it| it.default_warnings()).collect::<Vec<_>>();
             warnings.extend(blocking(about_defaults).await?);
-            let applied = Applied { plugins, releases, api, warnings };
+            let applied = Applied { plugins, releases, replaced, api, warnings };
             if self.dry_run || change.is_empty() || admin.catalog.commit(change, self.is_scratch).await? {
                 break applied;
             }
@@ -206,6 +215,11 @@ impl<'a> Publication<'a> {
         for draft in &apply.releases {
             self.load_plugins(&draft.definition).await?;
         }
+        if !apply.releases.is_empty() {
+            let reference = self.admin.catalog.plugin(&REFERENCE_SHA256).await?;
+            let reference = reference.into_result().map_err(Problem::unavailable)?;
+            self.candidate.plugins.insert(reference.id.clone(), reference);
+        }
         let (mut candidate, drafts) = (std::mem::take(&mut self.candidate), apply.releases.clone());
         let admitted;
         (admitted, self.candidate) =
@@ -223,7 +237,7 @@ impl<'a> Publication<'a> {
             }
             self.write_revision(listed);
         }
-        let report = |Admitted { listed, change, unexercised, .. }| {
+        let report = |Admitted { listed, change, unexercised, notes, .. }| {
             let Definition { operation, version, verify_only, .. } = &listed.release.definition;
             AppliedRelease {
                 operation: operation.clone(),
@@ -233,6 +247,7 @@ impl<'a> Publication<'a> {
                 activated: apply.activate && listed.state == State::Published && !verify_only,
                 replaced: change == Change::Published && self.catalog.listed(operation, version).is_ok(),
                 unexercised,
+                notes,
             }
         };
         Ok(admitted.into_iter().map(report).collect())

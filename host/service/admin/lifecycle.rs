@@ -108,11 +108,14 @@ impl<'a> StateChange<'a> {
 /// With `only_first`, a release that someone has deactivated or retired is left as it is.
 fn needs_activation(catalog: &Snapshot, operation: &str, version: &Version, only_first: bool) -> Result<bool, Problem> {
     let listed = catalog.listed(operation, version)?;
-    let never = |why| Err(Problem::refused(format!("{operation} {version} is {why}, so it can never be active")));
+    let lineage = &catalog.served(operation)?.operation.lineage;
+    let replacement = lineage.find(version).and_then(|id| lineage[id].replacement.as_ref());
+    let never = |why: &str| Err(Problem::refused(format!("{operation} {version} is {why}, so it can never be active")));
     match listed.state {
         _ if listed.release.definition.verify_only => never("`verify_only`"),
         State::Published => Ok(true),
         _ if only_first => Ok(false),
+        _ if let Some(replacement) = replacement => never(&format!("replaced by {}", replacement.by)),
         State::Active => Ok(false),
         State::Deactivated => {
             // api.toml may have changed while the release was out of use.

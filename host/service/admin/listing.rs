@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Access, Administration, Command, page_size};
-use crate::protocol::{KeySpace, NewKeys, Pin, Problem, Route, State};
+use crate::protocol::{KeySpace, NewKeys, Node, Pin, Problem, Route, State};
 use crate::release::{Effect, Listed, Relation};
 use crate::sandbox::PluginId;
 use crate::service::metrics::Sample;
@@ -26,6 +26,8 @@ pub struct ReleaseInfo {
     pub operation: String,
     pub version: Version,
     pub state: State,
+    /// The release that took its place, or that of a release which it comes from.
+    pub replaced_by: Option<Version>,
     pub revision: i64,
     pub route: Route,
     pub canonicalizer: PluginId,
@@ -55,15 +57,20 @@ impl Command for ListReleases {
             Some(operation) => vec![catalog.served(operation)?],
             None => catalog.operations.values().collect(),
         };
-        let releases = served.into_iter().flat_map(|served| &served.operation.releases);
+        let releases = served.into_iter().flat_map(|it| it.operation.releases.iter().zip(&it.operation.lineage.0));
         futures_util::stream::iter(releases)
-            .then(|listed| describe(admin, catalog.key_space(), listed))
+            .then(|(listed, node)| describe(admin, catalog.key_space(), listed, node))
             .try_collect()
             .await
     }
 }
 
-async fn describe(admin: &Administration, key_space: KeySpace, listed: &Listed) -> Result<ReleaseInfo, Problem> {
+async fn describe(
+    admin: &Administration,
+    key_space: KeySpace,
+    listed: &Listed,
+    node: &Node,
+) -> Result<ReleaseInfo, Problem> {
     let definition = &listed.release.definition;
     let (name, shared) = key_space.filing_of(&definition.operation);
     let pinned = admin.store.count_pins(name, &Pin::filed_under(shared, &definition.version)).await?;
@@ -71,6 +78,7 @@ async fn describe(admin: &Administration, key_space: KeySpace, listed: &Listed) 
         operation: definition.operation.clone(),
         version: definition.version.clone(),
         state: listed.state,
+        replaced_by: node.replacement.as_ref().map(|replacement| replacement.by.clone()),
         revision: listed.revision,
         route: definition.route.clone(),
         canonicalizer: definition.canonicalizer.clone(),

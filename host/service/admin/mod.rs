@@ -9,6 +9,7 @@ pub mod lifecycle;
 pub mod listing;
 pub mod records;
 pub mod redact;
+mod replacement;
 pub mod resolve;
 mod routes;
 pub mod sample;

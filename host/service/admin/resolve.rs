@@ -188,7 +188,11 @@ impl Administration {
                 });
             };
             let lineage = &reading.operation.lineage;
-            let reader = lineage.reader(major).or(lineage.of_major(major).next()).unwrap_or_default();
+            let reader = lineage
+                .reader(major)
+                .or(lineage.standing(major).next())
+                .or(lineage.of_major(major).next())
+                .unwrap_or_default();
             let digest = Digest::of(reading.read(reader)?.text);
             let digest = keyring.seal_as(record.hash_key.as_deref(), digest.clone()).unwrap_or(digest);
             Ok(OperatorOverride { release: lineage[reader].version.clone(), digest, same })

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::snapshot::{ServedApi, ServedOperation, Snapshot, prepare_effect};
 use crate::protocol::{Digest, Problem, State};
 use crate::release::api::ApiSettings;
+use crate::release::normalizing::{Declaration, REFERENCE_SHA256};
 use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, unloaded};
 use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, stock};
 use crate::service::tasks::blocking;
@@ -24,6 +25,15 @@ pub struct Loader {
 pub enum LoadedPlugin {
     Ready(Arc<Plugin>),
     Failed(String),
+}
+
+impl LoadedPlugin {
+    pub fn into_result(self) -> Result<Arc<Plugin>, String> {
+        match self {
+            Self::Ready(plugin) => Ok(plugin),
+            Self::Failed(cause) => Err(cause),
+        }
+    }
 }
 
 impl Loader {
@@ -65,12 +75,9 @@ impl Loader {
             Ok(None) => {}
             Ok(Some(settings)) if previous.api_settings() == Some(&settings) => snapshot.api = previous.api.clone(),
             Ok(Some(settings)) => {
-                let plain = match self.try_plugin(&Digest::of(stock::PLAIN)).await? {
-                    LoadedPlugin::Ready(plugin) => plugin,
-                    LoadedPlugin::Failed(cause) => {
-                        return Err(Problem::unavailable(format!("the plugin plain does not load: {cause}")));
-                    }
-                };
+                let plain = self.try_plugin(&Digest::of(stock::PLAIN)).await?.into_result();
+                let plain =
+                    plain.map_err(|cause| Problem::unavailable(format!("the plugin plain does not load: {cause}")))?;
                 snapshot.api = Some(Arc::new(ServedApi::new(settings, self.upstream.as_deref(), plain)));
             }
             Err(error) => {
@@ -87,7 +94,7 @@ impl Loader {
         known: Option<&Arc<Release>>,
         earlier: &[Listed],
     ) -> Result<Listed, Problem> {
-        let (release, mut load_error) = match known {
+        let (mut release, mut load_error) = match known {
             Some(release) => (release.clone(), None),
             None => self.load_release(&stored, earlier).await?,
         };
@@ -95,6 +102,14 @@ impl Loader {
             |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
         let settings = serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_default();
         let state = serde_json::from_value(stored.state.into()).map_err(note).unwrap_or(State::Active);
+        if !release.is_held_to(&settings) {
+            match self.plugin(&REFERENCE_SHA256).await?.into_result() {
+                Ok(reference) => release = Arc::new(release.held_to(Declaration::of(&settings, reference))),
+                Err(cause) => {
+                    _ = load_error.get_or_insert(LoadError::Plugin(format!("the stock plugin does not load: {cause}")))
+                }
+            }
+        }
         let StoredListing { revision, first_activated, .. } = stored;
         Ok(Listed { release, settings: Arc::new(settings), revision, state, first_activated, load_error })
     }

@@ -65,7 +65,7 @@ fn resolve_version(
 /// The release that decides for a major: the one that reads its new keys, or else its highest.
 fn leading_release(operation: &Operation, of: ReleaseId) -> &Listed {
     let (lineage, major) = (&operation.lineage, operation.lineage[of].version.major);
-    &operation.releases[lineage.reader(major).or_else(|| lineage.of_major(major).next()).unwrap_or(of)]
+    &operation.releases[lineage.reader(major).or_else(|| lineage.standing(major).next()).unwrap_or(of)]
 }
 
 impl<'a> RoutedRequest<'a> {

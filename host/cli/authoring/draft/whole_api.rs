@@ -148,8 +148,8 @@ impl<'p, 'a> WholeApi<'p, 'a> {
                 .into_iter()
                 .try_for_each(check::normalize)
                 .map_err(|it| anyhow!("{it}"))?;
-            let Definition { version, adapter, response, .. } = latest.clone();
-            if latest == (Definition { version, adapter, response, ..draft.definition.clone() }) {
+            let Definition { version, replaces, adapter, response, .. } = latest.clone();
+            if latest == (Definition { version, replaces, adapter, response, ..draft.definition.clone() }) {
                 return Ok(None);
             }
         }

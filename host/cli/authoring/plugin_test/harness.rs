@@ -132,6 +132,8 @@ impl Harness {
 
     /// Loads the other plugins that the drafts name, from the stock and from the project's plugins folder.
     fn load_plugins(&mut self, drafts: &Drafts) -> anyhow::Result<()> {
+        let reference = self.sandbox.load(stock::CONTENT)?;
+        self.plugins.entry(reference.id.clone()).or_insert(reference);
         let is_component = |path: &PathBuf| path.extension() == Some("wasm".as_ref());
         let files: Vec<_> = self.neighbours("../../../plugins").filter(is_component).collect();
         let stock = stock::COMPONENTS.into_iter().map(|bytes| Ok(self.sandbox.load(bytes)?));

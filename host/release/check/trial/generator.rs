@@ -65,6 +65,13 @@ impl<'a> Generator<'a> {
         this
     }
 
+    /// Falls back on the first of the valid requests that it is given.
+    pub fn seeded(schema: &'a RequestSchema, seeds: &[Value]) -> Self {
+        let mut this = Self::new(schema);
+        this.base = this.base.or_else(|| seeds.first().cloned());
+        this
+    }
+
     pub fn minimal(&self) -> Option<Value> {
         self.base.clone()
     }
@@ -110,7 +117,9 @@ impl<'a> Generator<'a> {
             Kinds::OBJECT => [0.0, 0.5].map(|fullness| self.refill(fullness).object(nodes, None, None, 4)).into(),
             Kinds::ARRAY => {
                 let most = bound(nodes, "maxItems", usize::min).filter(|most| *most <= 200).unwrap_or(7);
-                [2, 0, 1, most].map(|length| self.refill(0.0).array(nodes, None, length, 4)).into()
+                let mut lists = Vec::from([2, 0, 1, most].map(|length| self.refill(0.0).array(nodes, None, length, 4)));
+                lists.extend(lists[0].get(0).map(|element| Value::from(vec![element.clone(); 2])));
+                lists
             }
             _ => self.sampler.scalars(nodes, kind),
         }

@@ -10,11 +10,15 @@ use std::collections::HashSet;
 use canonhost_mapping::{Direction, Pointer};
 use serde_json::Value;
 
+pub use self::fields::of as fields;
 use self::generator::Generator;
 pub use self::generator::example;
+pub use self::shrink::shrink;
 use super::Refusal;
+use super::cases::{self, Pair};
 use super::findings::Findings;
 use crate::protocol::CanonicalRequest;
+use crate::release::normalizing::is_stock;
 use crate::release::reading::unless_refused;
 use crate::release::{PluginError, ReadError, ReadRefusal, Release, Translation};
 use crate::sandbox::Meter;
@@ -35,24 +39,58 @@ pub struct Report {
     pub without_equivalent: Option<String>,
 }
 
-pub fn of_canonicalizer(release: &Release) -> Result<Report, Refusal> {
-    let (definition, trial) = (&release.definition, Trial { release, step: None, changed: &[] });
-    let is_stock = ["content", "form", "json"].contains(&definition.canonicalizer.name.as_str());
-    let is_unedited = definition.volatile.values().all(Pointer::is_parameter)
-        && !definition.canonicalizer_options.contains_key("unordered");
-    Ok(if is_stock && is_unedited { trial.run_on_defaults()? } else { trial.run()? }.report)
+/// The cases' requests of one side, whole. The trial starts from them where it can make no valid request itself.
+pub fn seeds(release: &Release, pairs: &[Pair], of_parent: bool) -> Result<Vec<Value>, PluginError> {
+    cases::requests(pairs, of_parent).map(|it| Ok(release.with_volatile(&it.canonical)?.into_owned())).collect()
 }
 
-pub fn of_step(parent: &Release, release: &Release, findings: &Findings) -> Result<Report, Refusal> {
+/// Requests that vary each field in turn, and some at random. Not all of them are valid.
+pub fn documents(release: &Release, seeds: &[Value]) -> Result<Vec<Value>, PluginError> {
+    let (mut generator, fields) = (Generator::seeded(release.schema()?, seeds), fields(release.schema()?.graph()));
+    let mut documents = [Vec::from_iter(generator.minimal()), seeds.to_vec()].concat();
+    documents.extend(fields.iter().flat_map(|field| generator.variants(field, samples_per_field(&fields))));
+    documents.extend((0..RANDOM_REQUESTS).filter_map(|_| generator.random()));
+    Ok(documents)
+}
+
+fn samples_per_field(fields: &[Pointer]) -> usize {
+    (REQUEST_BUDGET / fields.len().max(1)).clamp(*SAMPLES_PER_FIELD.start(), *SAMPLES_PER_FIELD.end())
+}
+
+fn nothing_exercised() -> Refusal {
+    "the trial could make no request that the release takes, so it checked nothing; give it some in cases.json"
+        .to_owned()
+        .into()
+}
+
+pub fn of_canonicalizer(release: &Release, pairs: &[Pair]) -> Result<Report, Refusal> {
+    let (definition, seeds) = (&release.definition, seeds(release, pairs, false)?);
+    let trial = Trial { release, step: None, changed: &[], seeds };
+    let is_stock = is_stock(&release.canonicalizer.plugin) && definition.canonicalizer.name != "raw-body";
+    let is_unedited = definition.volatile.values().all(Pointer::is_parameter)
+        && !definition.canonicalizer_options.contains_key("unordered");
+    if is_stock && is_unedited {
+        return Ok(trial.run_on_defaults()?.report);
+    }
+    Some(trial.run()?).filter(|tally| tally.requests > 0).map(|tally| tally.report).ok_or_else(nothing_exercised)
+}
+
+pub fn of_step(parent: &Release, release: &Release, findings: &Findings, pairs: &[Pair]) -> Result<Report, Refusal> {
     let named = release.entries.iter().flat_map(|entries| entries.iter()).flat_map(|entry| entry.pointers());
     let changed: Vec<_> = named.chain(findings.narrowings.iter().map(|note| &note.at)).cloned().collect();
-    let trial = |side, direction| Trial { release: side, step: Some((parent, release, direction)), changed: &changed };
+    let run = |side, direction| {
+        let seeds = seeds(side, pairs, direction == Direction::Up)?;
+        Trial { release: side, step: Some((parent, release, direction)), changed: &changed, seeds }.run()
+    };
     let (up, down) = std::thread::scope(|scope| {
-        let up = scope.spawn(|| trial(parent, Direction::Up).run());
-        let down = trial(release, Direction::Down).run();
+        let up = scope.spawn(|| run(parent, Direction::Up));
+        let down = run(release, Direction::Down);
         (up.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), down)
     });
     let (down, up) = (down?, up?);
+    if up.requests + down.requests == 0 {
+        return Err(nothing_exercised());
+    }
     if let Some(example) = up.report.without_equivalent.as_ref().filter(|_| up.equivalents + down.equivalents == 0) {
         return Err(
             format!("no request has an equivalent; mend `map`, or declare the step `incompatible`\n{example}").into()
@@ -70,11 +108,14 @@ struct Trial<'a> {
     /// The parent and the child, and the way that the requests go.
     step: Option<(&'a Release, &'a Release, Direction)>,
     changed: &'a [Pointer],
+    seeds: Vec<Value>,
 }
 
 #[derive(Default)]
 struct Tally {
     report: Report,
+    /// Those that the release took, and those of them that also passed any step.
+    requests: usize,
     equivalents: usize,
 }
 
@@ -88,12 +129,11 @@ enum Finding {
 
 impl Trial<'_> {
     fn run(&self) -> Result<Tally, Refusal> {
-        let mut generator = Generator::new(self.release.schema()?);
+        let mut generator = Generator::seeded(self.release.schema()?, &self.seeds);
         let fields = fields::of(self.release.schema()?.graph());
-        let usual = (REQUEST_BUDGET / fields.len().max(1)).clamp(*SAMPLES_PER_FIELD.start(), *SAMPLES_PER_FIELD.end());
-        let mut tally = Tally::default();
-        if let Some(minimal) = generator.minimal() {
-            self.count(&minimal, true, &mut tally)?;
+        let (usual, mut tally) = (samples_per_field(&fields), Tally::default());
+        for document in generator.minimal().iter().chain(&self.seeds) {
+            self.count(document, true, &mut tally)?;
         }
         for field in &fields {
             let is_changed = self.changed.iter().any(|at| field.starts_with(at) && field.0.len() <= at.0.len() + 1);
@@ -157,10 +197,11 @@ impl Trial<'_> {
             Finding::Skipped => Ok(None),
             Finding::Faulty(_) => Err(smallest(|finding| matches!(finding, Finding::Faulty(_))).into()),
             Finding::Passed(canonical) => {
-                tally.equivalents += 1;
+                (tally.requests, tally.equivalents) = (tally.requests + 1, tally.equivalents + 1);
                 Ok(Some(canonical))
             }
             Finding::NoEquivalent(canonical, _) => {
+                tally.requests += 1;
                 if !self.tries_canonicalizer() && tally.report.without_equivalent.is_none() {
                     tally.report.without_equivalent =
                         Some(smallest(|finding| matches!(finding, Finding::NoEquivalent(..))));
