@@ -127,3 +127,31 @@ fn a_component_that_is_too_large_or_too_costly_to_compile_is_refused() {
     world.host.cli_with("plugin upload", &[&file]).refusal(&["the limit is 1000"]);
     world.pay(r#"{"amount":1e1}"#).gets("replayed");
 }
+
+#[test]
+fn a_body_that_would_grow_past_its_limits_is_too_large() {
+    let world = World::on_sqlite();
+    let element = object(&[], json!({ "a": { "default": 1 }, "b": { "default": 2 } }));
+    let lists = json!({ "plain": { "type": "array" }, "filled": { "type": "array", "items": element } });
+    world.release(Spec::new("1.0.0", &object(&[], lists)));
+    let list =
+        |name: &str, element: &str, count| world.pay(format!(r#"{{"{name}":[{}]}}"#, vec![element; count].join(",")));
+    for request in [list("plain", "0", 1_000_001), list("plain", r#"{"":0}"#, 250_001), list("filled", "{}", 250_001)] {
+        assert!(request.gets("too-large").text().contains("250000 objects"));
+    }
+    // What only looks like structure is not counted.
+    list("plain", &json!(r#"\"{"":"#.repeat(260_000)).to_string(), 1).gets("executed");
+    assert!(list("filled", "{}", 250_001).gets("too-large").text().contains("earlier request with this key stands"));
+}
+
+#[test]
+fn unique_items_are_told_apart_by_every_digit() {
+    let world = World::on_sqlite();
+    world.release(Spec::new("1.0.0", &json!({ "type": "array", "uniqueItems": true })));
+    // Comparing every pair of these would outlast the test's client.
+    let long: Vec<_> = (0..60_000).map(|index| format!("1{index:024}")).collect();
+    world.pay(format!("[{}]", long.join(","))).gets("executed");
+    for repeated in ["[1,1.0]", r#"[{"a":1,"b":2},{"b":2,"a":1}]"#] {
+        assert!(world.pay(repeated).key("other").gets("request-invalid").text().contains("non-unique"));
+    }
+}

@@ -34,6 +34,7 @@ mod replacing;
 mod request_shapes;
 mod requests;
 mod rollout;
+mod scale;
 mod support;
 mod temporary_folder;
 mod unloadable;

@@ -3,6 +3,7 @@
 mod admin;
 mod body;
 mod console;
+mod open_files;
 pub mod openapi;
 mod proxy;
 mod public;
@@ -50,10 +51,12 @@ impl Listeners {
         let grace = service.settings.store.effect_timeout + service.settings.duplicate_wait;
         let public = web::Data::new(public::Public::new(service.clone()));
         let admin = web::Data::new(admin::Admin::new(service.clone(), admin_token));
+        let clients = open_files::clients_per_worker(&service.settings);
         macro_rules! bind {
             ($address:expr, $workers:expr, $app:expr) => {{
                 let server = HttpServer::new(move || $app)
                     .workers($workers)
+                    .max_connections(clients)
                     .keep_alive(self.keep_alive)
                     .client_request_timeout(HEAD_TIMEOUT)
                     .shutdown_timeout(grace.as_secs())

@@ -16,6 +16,7 @@
 //! | 5 ms away | 2,415 | 2,360 | 1,835 |
 
 mod permits;
+mod tenant;
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -29,11 +30,13 @@ use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
 pub use self::permits::{FairSemaphore, Permit};
+use self::tenant::Tenant;
 
 const MAX_WAITING: usize = 16_384;
 const MAX_WAITING_PER_TENANT: usize = 4_096;
 
-/// A tenant whose oldest job has waited this long is past capacity, and its new jobs are refused at once.
+/// An operation whose oldest job of a tenant has waited this long is past capacity, and that tenant's new jobs for it are
+/// refused at once.
 const MAX_BACKLOG: Duration = Duration::from_secs(1);
 
 /// A job that has not started by now never will.
@@ -54,8 +57,24 @@ const FAST_BATCH_COUNTS_FOR: Duration = Duration::from_secs(1);
 pub struct ConcurrencyLimits {
     /// Of those that are not blocked, while batches are fast.
     pub soft: usize,
+    /// For one operation of one tenant.
+    pub per_operation: usize,
     pub per_tenant: usize,
     pub hard: usize,
+}
+
+impl ConcurrencyLimits {
+    /// For work of which a tenant may have every worker, since it is quick or travels in batches.
+    pub const fn unshared(soft: usize, hard: usize) -> Self {
+        Self { soft, per_operation: hard, per_tenant: hard, hard }
+    }
+}
+
+/// Whom a job is done for, and which of their operations it belongs to.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    tenant: u64,
+    operation: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -85,12 +104,6 @@ struct Waiting<W: Worker> {
     started: Arc<AtomicBool>,
 }
 
-struct Tenant<W: Worker> {
-    waiting: VecDeque<Waiting<W>>,
-    /// How many workers are serving a batch that began with one of its jobs.
-    workers: usize,
-}
-
 struct State<W: Worker> {
     tenants: HashMap<u64, Tenant<W>>,
     /// The tenants that have jobs waiting.
@@ -113,7 +126,7 @@ pub struct FairQueue<W: Worker> {
 /// Counts one worker against the limits, until it is returned or dropped.
 struct WorkerPermit<W: Worker> {
     queue: Arc<FairQueue<W>>,
-    tenant: Option<u64>,
+    owner: Option<Owner>,
     is_active: bool,
     is_returned: bool,
 }
@@ -135,16 +148,16 @@ impl<W: Worker> FairQueue<W> {
         &self.worker
     }
 
-    /// The id of whoever a job is done for, such as a scope.
-    pub fn tenant(&self, name: impl Hash) -> u64 {
-        self.hasher.hash_one(name)
+    /// A tenant is a scope.
+    pub fn owner(&self, tenant: impl Hash, operation: impl Hash) -> Owner {
+        Owner { tenant: self.hasher.hash_one(tenant), operation: self.hasher.hash_one(operation) }
     }
 
     /// A task that has started runs to its end even if the caller goes away.
-    pub async fn submit(self: &Arc<Self>, tenant: u64, task: W::Task) -> Result<W::Reply, Overloaded> {
+    pub async fn submit(self: &Arc<Self>, owner: Owner, task: W::Task) -> Result<W::Reply, Overloaded> {
         let (reply, mut answer) = oneshot::channel();
         let started = Arc::new(AtomicBool::new(false));
-        if self.push(tenant, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
+        if self.push(owner, Waiting { job: Job { task, reply }, since: Instant::now(), started: started.clone() })? {
             self.start_worker();
         }
         match tokio::time::timeout(MAX_WAIT, &mut answer).await {
@@ -155,27 +168,23 @@ impl<W: Worker> FairQueue<W> {
     }
 
     /// Says whether the caller is to start a worker.
-    fn push(&self, id: u64, job: Waiting<W>) -> Result<bool, Overloaded> {
+    fn push(&self, owner: Owner, job: Waiting<W>) -> Result<bool, Overloaded> {
         let state = &mut *self.state.lock();
         if state.waiting >= MAX_WAITING {
             return Err(Overloaded);
         }
-        let tenant = state.tenants.entry(id).or_insert_with(|| Tenant { waiting: VecDeque::new(), workers: 0 });
-        match tenant.waiting.front() {
-            None => state.turns.push_back(id),
-            Some(oldest) if job.since.saturating_duration_since(oldest.since) > MAX_BACKLOG => return Err(Overloaded),
-            Some(_) if tenant.waiting.len() >= MAX_WAITING_PER_TENANT => return Err(Overloaded),
-            Some(_) => {}
+        let tenant = state.tenants.entry(owner.tenant).or_insert_with(Tenant::new);
+        let may_start = tenant.push(owner.operation, job, self.limits)?;
+        if tenant.waiting == 1 {
+            state.turns.push_back(owner.tenant);
         }
-        tenant.waiting.push_back(job);
-        let may_start = tenant.workers < self.limits.per_tenant;
         state.waiting += 1;
         Ok(may_start && state.try_acquire(self.limits))
     }
 
     /// The caller must already have counted the worker with `try_acquire`.
     fn start_worker(self: &Arc<Self>) {
-        let mut permit = WorkerPermit { queue: self.clone(), tenant: None, is_active: true, is_returned: false };
+        let mut permit = WorkerPermit { queue: self.clone(), owner: None, is_active: true, is_returned: false };
         self.tasks.spawn(async move {
             let queue = permit.queue.clone();
             let mut was_fast = false;
@@ -190,17 +199,17 @@ impl<W: Worker> FairQueue<W> {
         });
     }
 
-    /// Sets `first_tenant` to the tenant whose job comes first.
-    fn take_batch(&self, state: &mut State<W>, first_tenant: &mut Option<u64>) -> Vec<Job<W>> {
+    /// Sets `first_owner` to the owner of the job that comes first.
+    fn take_batch(&self, state: &mut State<W>, first_owner: &mut Option<Owner>) -> Vec<Job<W>> {
         let (mut batch, mut passed_over) = (Vec::new(), 0);
         while passed_over < state.turns.len() && (batch.is_empty() || passed_over < MAX_PASSED_OVER) {
             let Some(id) = state.turns.pop_front() else { break };
             let Some(tenant) = state.tenants.get_mut(&id) else { continue };
-            let is_due = |next: &mut Waiting<W>| match batch.as_slice() {
-                [] => tenant.workers < self.limits.per_tenant,
-                batch => self.worker.can_join(batch, &next.job.task),
+            let next = match batch.as_slice() {
+                [] => tenant.begin_batch(self.limits).map(|(operation, next)| (Some(operation), next)),
+                batch => tenant.join_batch(|task| self.worker.can_join(batch, task)).map(|next| (None, next)),
             };
-            let Some(next) = tenant.waiting.pop_front_if(is_due) else {
+            let Some((begun, next)) = next else {
                 state.turns.push_back(id);
                 passed_over += 1;
                 continue;
@@ -208,16 +217,16 @@ impl<W: Worker> FairQueue<W> {
             // Those that were passed over keep their place in line.
             state.turns.rotate_right(std::mem::take(&mut passed_over));
             state.waiting -= 1;
-            if !next.job.reply.is_closed() {
+            if next.job.reply.is_closed() {
+                begun.into_iter().for_each(|operation| tenant.end_batch(operation));
+            } else {
                 next.started.store(true, Ordering::Relaxed);
-                if batch.is_empty() {
-                    (*first_tenant, tenant.workers) = (Some(id), tenant.workers + 1);
-                }
+                *first_owner = begun.map(|operation| Owner { tenant: id, operation }).or(*first_owner);
                 batch.push(next.job);
             }
-            if !tenant.waiting.is_empty() {
+            if tenant.waiting > 0 {
                 state.turns.push_back(id);
-            } else if tenant.workers == 0 {
+            } else if tenant.is_idle() {
                 state.tenants.remove(&id);
             }
         }
@@ -238,14 +247,14 @@ impl<W: Worker> WorkerPermit<W> {
 
     fn next_batch(&mut self, was_fast: bool) -> Option<Vec<Job<W>>> {
         let state = &mut *self.queue.state.lock();
-        state.end_batch(self.tenant.take());
+        state.end_batch(self.owner.take());
         if was_fast {
             state.soft_limit_until = Instant::now() + FAST_BATCH_COUNTS_FOR;
         }
         state.active_workers -= usize::from(self.is_active);
         self.is_active = state.is_below_soft_limit(self.queue.limits);
         state.active_workers += usize::from(self.is_active);
-        let batch = if self.is_active { self.queue.take_batch(state, &mut self.tenant) } else { Vec::new() };
+        let batch = if self.is_active { self.queue.take_batch(state, &mut self.owner) } else { Vec::new() };
         if batch.is_empty() {
             // Under the same lock, so that a job that arrives now starts a worker of its own.
             state.remove_worker(self.is_active);
@@ -273,11 +282,11 @@ impl<W: Worker> State<W> {
         self.active_workers -= usize::from(is_active);
     }
 
-    fn end_batch(&mut self, id: Option<u64>) {
-        if let Some((id, tenant)) = id.and_then(|id| Some((id, self.tenants.get_mut(&id)?))) {
-            tenant.workers -= 1;
-            if tenant.workers == 0 && tenant.waiting.is_empty() {
-                self.tenants.remove(&id);
+    fn end_batch(&mut self, owner: Option<Owner>) {
+        if let Some((owner, tenant)) = owner.and_then(|owner| Some((owner, self.tenants.get_mut(&owner.tenant)?))) {
+            tenant.end_batch(owner.operation);
+            if tenant.is_idle() {
+                self.tenants.remove(&owner.tenant);
             }
         }
     }
@@ -287,7 +296,7 @@ impl<W: Worker> Drop for WorkerPermit<W> {
     fn drop(&mut self) {
         if !self.is_returned {
             let mut state = self.queue.state.lock();
-            state.end_batch(self.tenant);
+            state.end_batch(self.owner);
             state.remove_worker(self.is_active);
         }
     }

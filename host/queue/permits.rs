@@ -30,11 +30,12 @@ impl Worker for Holder {
 }
 
 impl FairSemaphore {
-    pub fn new(permits: usize, per_tenant: usize) -> Self {
-        Self(FairQueue::new(Holder, ConcurrencyLimits { soft: permits, per_tenant, hard: permits }, TaskTracker::new()))
+    pub fn new(permits: usize, per_tenant: usize, per_operation: usize) -> Self {
+        let limits = ConcurrencyLimits { soft: permits, per_operation, per_tenant, hard: permits };
+        Self(FairQueue::new(Holder, limits, TaskTracker::new()))
     }
 
-    pub async fn acquire(&self, tenant: impl Hash) -> Result<Permit, Overloaded> {
-        self.0.submit(self.0.tenant(tenant), ()).await
+    pub async fn acquire(&self, tenant: impl Hash, operation: impl Hash) -> Result<Permit, Overloaded> {
+        self.0.submit(self.0.owner(tenant, operation), ()).await
     }
 }

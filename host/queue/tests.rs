@@ -34,25 +34,49 @@ fn queue(limits: ConcurrencyLimits, batch_size: usize) -> Arc<FairQueue<Gated>> 
 
 #[tokio::test]
 async fn a_batch_takes_from_each_tenant_in_turn() {
-    let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 1, hard: 1 }, 3);
-    join_all([(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1")].map(|(tenant, task)| queue.submit(tenant, task)))
-        .await;
+    let queue = queue(ConcurrencyLimits::unshared(1, 1), 3);
+    join_all(
+        [(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1")]
+            .map(|(tenant, task)| queue.submit(queue.owner(tenant, ()), task)),
+    )
+    .await;
     assert_eq!(*queue.worker.batches.lock(), [vec!["a1", "b1", "a2"], vec!["a3", "a4"]]);
     assert!(queue.state.lock().tenants.is_empty());
 }
 
 #[tokio::test]
 async fn a_flood_is_refused_past_its_bound_and_leaves_a_worker_for_others() {
-    let queue = queue(ConcurrencyLimits { soft: 3, per_tenant: 2, hard: 3 }, 1);
+    let queue = queue(ConcurrencyLimits { soft: 3, per_operation: 2, per_tenant: 2, hard: 3 }, 1);
     // Without the cooperative budget, every submission is made before any worker runs.
-    let flood = tokio::task::unconstrained(join_all((0..=MAX_WAITING_PER_TENANT).map(|_| queue.submit(1, "stuck"))));
+    let flood = tokio::task::unconstrained(join_all(
+        (0..=MAX_WAITING_PER_TENANT).map(|_| queue.submit(queue.owner(1, ()), "stuck")),
+    ));
     let other = async {
-        queue.submit(2, "other").await.unwrap();
+        queue.submit(queue.owner(2, ()), "other").await.unwrap();
         assert_eq!(queue.worker.batches.lock().len(), 3);
         queue.worker.gate.add_permits(1);
     };
     let (answers, ()) = tokio::join!(flood, other);
     assert_eq!(answers.iter().filter(|answer| answer.is_err()).count(), 1);
+}
+
+#[tokio::test]
+async fn a_tenants_operations_leave_a_worker_for_each_other_and_together_one_for_others() {
+    let queue = queue(ConcurrencyLimits { soft: 4, per_operation: 2, per_tenant: 3, hard: 4 }, 1);
+    let submit = |tenant: u8, operation: u8, task| queue.submit(queue.owner(tenant, operation), task);
+    let first = join_all([(); 3].map(|()| submit(1, 1, "stuck")));
+    let others = async {
+        submit(1, 2, "own").await.unwrap();
+        let more = join_all([2, 3, 4].map(|operation| submit(1, operation, "stuck")));
+        let other = async {
+            submit(2, 1, "other").await.unwrap();
+            assert_eq!(queue.worker.batches.lock().iter().filter(|batch| **batch == ["stuck"]).count(), 3);
+            queue.worker.gate.add_permits(1);
+        };
+        tokio::join!(biased; more, other).0
+    };
+    let (first, more) = tokio::join!(biased; first, others);
+    assert!(first.iter().chain(&more).all(Result::is_ok));
 }
 
 fn near_database(queue: &FairQueue<Gated>) {
@@ -62,23 +86,24 @@ fn near_database(queue: &FairQueue<Gated>) {
 #[tokio::test]
 async fn the_soft_limit_holds_only_while_batches_have_been_fast() {
     for (is_near, expected) in [(true, 1), (false, 3)] {
-        let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 4, hard: 4 }, 8);
+        let queue = queue(ConcurrencyLimits::unshared(1, 4), 8);
         if is_near {
             near_database(&queue);
         }
         let workers = async { queue.state.lock().workers };
-        let (_, workers) = tokio::join!(biased; join_all(["a", "b", "c"].map(|task| queue.submit(1, task))), workers);
+        let (_, workers) =
+            tokio::join!(biased; join_all(["a", "b", "c"].map(|task| queue.submit(queue.owner(1, ()), task))), workers);
         assert_eq!(workers, expected);
     }
 }
 
 #[tokio::test]
 async fn blocked_workers_do_not_count_against_the_soft_limit() {
-    let queue = queue(ConcurrencyLimits { soft: 1, per_tenant: 3, hard: 3 }, 1);
+    let queue = queue(ConcurrencyLimits::unshared(1, 3), 1);
     near_database(&queue);
-    let stuck = join_all(["stuck 1", "stuck 2"].map(|task| queue.submit(1, task)));
+    let stuck = join_all(["stuck 1", "stuck 2"].map(|task| queue.submit(queue.owner(1, ()), task)));
     let behind = async {
-        queue.submit(1, "behind").await.unwrap();
+        queue.submit(queue.owner(1, ()), "behind").await.unwrap();
         queue.worker.gate.add_permits(1);
     };
     let (answers, ()) = tokio::join!(biased; stuck, behind);

@@ -19,6 +19,7 @@ mod raw_request;
 mod reading;
 mod router;
 pub mod schema;
+mod size;
 mod translation;
 pub mod unloaded;
 
@@ -30,6 +31,7 @@ pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
 pub use reading::{PluginError, ReadError, ReadRefusal};
 pub use router::Router;
+pub use size::ParsedSize;
 pub use translation::Translation;
 pub use unloaded::LoadError;
 

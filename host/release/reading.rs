@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::normalizing::{FORM, JSON, is_stock};
 use super::parameters::Parameters;
 use super::schema::{Effort, MAX_FAULTS};
-use super::{Configured, RawBody, RawRequest, Release};
+use super::{Configured, ParsedSize, RawBody, RawRequest, Release};
 use crate::protocol::{CanonicalRequest, Code, InterpretError, LegacyInput, Problem};
 use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
 
@@ -25,6 +25,9 @@ pub enum PluginError {
     Misbehaved(PluginId, String),
     #[error("{0}")]
     Schema(String),
+    /// The request grew past a limit as it was read or translated. That is no verdict, since it may still be the recorded one.
+    #[error("{}", .0.detail)]
+    TooLarge(Problem),
     #[error("this host cannot load {0}")]
     Unloaded(String),
 }
@@ -226,6 +229,7 @@ impl Release {
         }
         let mut raw_json = None;
         if !bytes.is_empty() && self.reads_as_json(media_type) {
+            ParsedSize::check(bytes).map_err(|problem| ReadError::Refused(ReadRefusal::Unsupported(problem)))?;
             let body = json::parse_to_depth(bytes, max_depth).map_err(|fault| fault.within("body"))?;
             schema.check_body(&body)?;
             raw_json = Some(body);
@@ -301,6 +305,7 @@ impl Release {
         let parse = |text: &str| {
             json::parse(text.as_bytes()).map_err(|fault| self.misbehaved(&format!("wrote what is not JSON: {fault}")))
         };
+        ParsedSize::check(canonical.document.as_bytes()).map_err(PluginError::TooLarge)?;
         let mut document = parse(&canonical.document)?;
         if canonical.document.starts_with('\u{feff}') {
             return Err(self.misbehaved("wrote a byte-order mark, which is not JSON"));

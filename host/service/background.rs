@@ -1,7 +1,7 @@
 //! What a host does besides answering: follow the catalog, show that it is alive, sweep, and resume calls.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::catalog::Catalog;
@@ -32,6 +32,7 @@ pub struct Background {
     pub observations: Arc<Observations>,
     /// Whether the last heartbeat reached the database.
     pub has_database: AtomicBool,
+    pub reported_generation: AtomicI64,
 }
 
 fn repeat<T: Send + Sync + 'static, F: Future<Output = Result<(), Problem>> + Send>(
@@ -63,8 +64,13 @@ impl Background {
         metrics: &Arc<Metrics>,
     ) {
         repeat(tasks, ("follow the catalog", CATALOG_POLL), self, async |this| {
-            let known = this.catalog.cached().generation;
-            if this.catalog.current().await?.generation == known { Ok(()) } else { this.report_alive().await }
+            // A request may have loaded the new generation already, and an activation is waiting to hear of that.
+            let generation = this.catalog.current().await?.generation;
+            if generation == this.reported_generation.load(Ordering::Relaxed) {
+                Ok(())
+            } else {
+                this.report_alive().await
+            }
         });
         repeat(tasks, ("load releases again", RELOAD_AFTER_FAILURE), self, async |this| {
             this.catalog.retry_unloaded().await
@@ -94,6 +100,7 @@ impl Background {
         let reported = self.store.heartbeat(&status).await;
         self.has_database.store(reported.is_ok(), Ordering::Relaxed);
         reported?;
+        self.reported_generation.store(status.generation, Ordering::Relaxed);
         // Read each time, since a restore can bring another secret.
         if let Some(secret) = self.store.ticket_secret().await? {
             self.tickets.set_secret(&secret);

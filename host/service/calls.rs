@@ -33,7 +33,8 @@ pub struct Calls {
 impl Calls {
     pub fn new(store: Arc<Store>, tasks: Tasks, max_calls: usize) -> Self {
         // Some calls are always left for the other scopes.
-        let permits = FairSemaphore::new(max_calls, max_calls - max_calls.div_ceil(4));
+        let share = max_calls - max_calls.div_ceil(4);
+        let permits = FairSemaphore::new(max_calls, share, share);
         Self { store, tasks, permits, late_calls: Arc::new(Semaphore::new(MAX_LATE_CALLS)) }
     }
 
@@ -47,7 +48,7 @@ impl Calls {
     }
 
     pub async fn permit(&self, scope: &Scope) -> Result<Permit, Problem> {
-        self.permits.acquire(scope).await.map_err(Problem::unavailable)
+        self.permits.acquire(scope, ()).await.map_err(Problem::unavailable)
     }
 
     /// A host that was paused must not send what another may have given up or repeated since. `started` is from before

@@ -65,7 +65,7 @@ impl Service {
         let keyring = settings.hash_keys.clone();
         let issuers = Issuers::read(settings.issuers.as_deref())?;
         let store = Arc::new(Store::open(database_url, &settings.store).await.context("the database cannot be used")?);
-        let plugin_threads = settings.workers + 1;
+        let plugin_threads = PluginThreads::count(settings.workers);
         let sandbox = Arc::new(Sandbox::new(&settings.sandbox, settings.workers + plugin_threads + ADMIN_CALLS)?);
 
         let (settings, metrics, tasks) = (Arc::new(settings), Arc::new(Metrics::new()), Tasks::new());
@@ -100,6 +100,7 @@ impl Service {
             forwarder,
             observations,
             has_database: AtomicBool::new(false),
+            reported_generation: Default::default(),
         });
         let admin = Arc::new(Administration {
             host_id,

@@ -16,14 +16,13 @@ use crate::protocol::{Digest, RecordKey};
 use crate::queue::{ConcurrencyLimits, FairQueue, Job, Worker};
 use crate::sql::Dialect;
 
-const LOOK_UPS: ConcurrencyLimits =
-    ConcurrencyLimits { soft: 1, per_tenant: LOOK_UP_CONNECTIONS, hard: LOOK_UP_CONNECTIONS };
+const LOOK_UPS: ConcurrencyLimits = ConcurrencyLimits::unshared(1, LOOK_UP_CONNECTIONS);
 const MAX_LOOK_UP_BATCH: usize = 128;
 
 /// For each effect. While batches are quick, one at a time makes them as large as they can be, and keeps them from
 /// meeting each other's locks.
-const SHARED: ConcurrencyLimits = ConcurrencyLimits { soft: 1, per_tenant: 4, hard: 4 };
-const ONE_WRITER: ConcurrencyLimits = ConcurrencyLimits { soft: 1, per_tenant: 1, hard: 1 };
+const SHARED: ConcurrencyLimits = ConcurrencyLimits::unshared(1, 4);
+const ONE_WRITER: ConcurrencyLimits = ConcurrencyLimits::unshared(1, 1);
 const MAX_SHARED_BATCH: usize = 64;
 
 /// A shared transaction that lasts longer than this holds up requests that would be better off alone.
@@ -77,9 +76,14 @@ impl Batchers {
             Dialect::Sqlite => {
                 (ONE_WRITER, SharedQueues::ForAll(Attempts::queue(engine, Sharing::Always, ONE_WRITER, &tasks)))
             }
-            // Some connections are always left for the other tenants.
+            // Some connections are always left for a scope's other operations, and some for the other scopes.
             Dialect::Postgres => (
-                ConcurrencyLimits { soft: total / 2, per_tenant: total - total / 4, hard: total },
+                ConcurrencyLimits {
+                    soft: total / 2,
+                    per_operation: total - total / 4,
+                    per_tenant: total - total.div_ceil(8).min(total / 4),
+                    hard: total,
+                },
                 SharedQueues::ByEffect {
                     effects: RwLock::default(),
                     forwarded: Attempts::queue(engine, Sharing::Forwarded, SHARED, &tasks),
@@ -99,8 +103,9 @@ impl Batchers {
     pub async fn attempt(&self, attempt: &Arc<Attempt>, may_share: bool) -> Result<MemberResult> {
         let shared = may_share.then(|| self.shared_queue(attempt)).flatten();
         let queue = shared.as_ref().unwrap_or(&self.alone);
-        let tenant = queue.tenant((&attempt.key.scope, &attempt.key.operation));
-        queue.submit(tenant, attempt.clone()).await.map_err(StoreError::new)?
+        // In a shared key space every key has the same operation, so the effect tells them apart.
+        let operation = (&attempt.key.operation, attempt.effect().map(|effect| &effect.hash));
+        queue.submit(queue.owner(&attempt.key.scope, operation), attempt.clone()).await.map_err(StoreError::new)?
     }
 
     fn shared_queue(&self, attempt: &Attempt) -> Option<AttemptQueue> {
@@ -128,12 +133,12 @@ impl Batchers {
     }
 
     pub async fn look_up(&self, key: RecordKey) -> Result<LookupResult> {
-        self.look_ups.submit(self.look_ups.tenant(&key.scope), key).await.map_err(StoreError::new)?
+        self.look_ups.submit(self.look_ups.owner(&key.scope, ()), key).await.map_err(StoreError::new)?
     }
 
     pub async fn settle(&self, settlement: Arc<Settlement>) -> Result<bool> {
         self.settlements
-            .submit(self.settlements.tenant(&settlement.key.scope), settlement)
+            .submit(self.settlements.owner(&settlement.key.scope, ()), settlement)
             .await
             .map_err(StoreError::new)?
     }

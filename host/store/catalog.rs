@@ -193,7 +193,9 @@ impl Store {
         self.read(listings()).await
     }
 
-    pub async fn release(&self, operation: &str, version: &Version) -> Result<StoredRelease> {
-        only_row(self.read(stored_release(operation, version)).await?)
+    /// One for each listing, in order.
+    pub async fn releases(&self, listings: &[&StoredListing]) -> Result<Vec<StoredRelease>> {
+        let queries = listings.iter().map(|listing| stored_release(&listing.operation, &listing.version)).collect();
+        self.engine.read_each(queries).await?.into_iter().map(only_row).collect()
     }
 }

@@ -48,6 +48,11 @@ impl Engine {
         on_either!(self, engine => engine.read(priority, query).await)
     }
 
+    /// Gives each query's rows, in far fewer round trips than there are queries.
+    pub async fn read_each<T: FromRow>(&self, queries: Vec<Query<T>>) -> Result<Vec<Vec<T>>> {
+        on_either!(self, engine => engine.read_each(queries).await)
+    }
+
     /// Runs the queries in one durable transaction, and gives the first one's rows. If a required query returns no
     /// row, the transaction rolls back and the answer is `None`.
     pub async fn write<T: FromRow>(

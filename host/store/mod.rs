@@ -31,7 +31,7 @@ pub use self::catalog::{CatalogChange, ConfiguredPlugin, PluginInfo, StoredListi
 pub use self::effect::{ErrorNames, PreparedEffect, RejectionRule};
 pub use self::error::{EffectError, StoreError};
 pub use self::hosts::HostStatus;
-pub use self::ledger::Store;
+pub use self::ledger::{PinCount, Store};
 pub use self::migrations::FORMAT;
 pub use self::observations::Observation;
 pub use self::outbox::{DeadLetter, Delivery, Postponement, Subscriber};

@@ -67,17 +67,24 @@ impl Store {
         Ok(swept == BATCH)
     }
 
-    /// A count that was slow to make is used again for a while, so that a page that polls costs requests nothing.
-    pub async fn count_pins(&self, operation: &str, release: &str) -> Result<PinCount> {
-        let (name, started) = ((operation.to_owned(), release.to_owned()), Instant::now());
-        if let Some((count, _)) = self.slow_counts.lock().get(&name).filter(|(_, until)| started < *until) {
-            return Ok(*count);
+    /// One count for each operation and release, in order. One that was slow to make is used again for a while, so that a
+    /// page that polls costs requests nothing.
+    pub async fn count_pins(&self, releases: Vec<(String, String)>) -> Result<Vec<PinCount>> {
+        let started = Instant::now();
+        let mut counts = self.slow_counts.lock().clone();
+        counts.retain(|_, (_, until)| started < *until);
+        let unknown: Vec<_> = releases.iter().filter(|name| !counts.contains_key(*name)).collect();
+        let queries = unknown.iter().map(|(operation, release)| pinned(operation, release)).collect();
+        let made = self.engine.read_each(queries).await?;
+        let until = started + (started.elapsed() * 200).min(MAX_COUNT_AGE);
+        for (name, rows) in unknown.into_iter().zip(made) {
+            let count: PinCount = only_row(rows)?;
+            if count.records > MAX_CHEAP_COUNT {
+                self.slow_counts.lock().insert(name.clone(), (count, until));
+            }
+            counts.insert(name.clone(), (count, until));
         }
-        let count = only_row(self.read(pinned(operation, release)).await?)?;
-        if count.records > MAX_CHEAP_COUNT {
-            self.slow_counts.lock().insert(name, (count, started + (started.elapsed() * 200).min(MAX_COUNT_AGE)));
-        }
-        Ok(count)
+        Ok(releases.iter().filter_map(|name| counts.get(name)).map(|(count, _)| *count).collect())
     }
 
     /// Newest first.

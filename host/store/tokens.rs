@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::audit::Audit;
 use super::error::{Result, StoreError};
 use super::ledger::Store;
-use super::query::{Columns, FromRow, Priority, from_columns, queries};
+use super::query::{Columns, FromRow, Json, Priority, from_columns, queries};
 use crate::protocol::Digest;
 
 queries! {
     "tokens";
     fn add(id: &str, hash: &Digest, role: &str, name: &str);
     fn find(hash: &Digest) -> Token;
+    fn valid_among(hashes: Json<&[Digest]>) -> Digest;
     fn list() -> Token;
     fn revoke(id: &str);
     fn raise_generation();
@@ -64,6 +65,11 @@ impl Store {
     /// A token that has not been revoked.
     pub async fn find_token(&self, hash: &Digest) -> Result<Option<Token>> {
         Ok(self.read_for_request(find(hash)).await?.pop())
+    }
+
+    /// Those of the hashes whose tokens have not been revoked.
+    pub async fn valid_tokens(&self, hashes: &[Digest]) -> Result<Vec<Digest>> {
+        if hashes.is_empty() { Ok(Vec::new()) } else { self.read(valid_among(Json(hashes))).await }
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {

@@ -7,6 +7,7 @@ mod envelope;
 mod excluded;
 mod optional;
 mod references;
+mod unique_items;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -85,6 +86,7 @@ fn options<'a>() -> ValidationOptions<'a> {
     jsonschema::options()
         .with_draft(jsonschema::Draft::Draft202012)
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
+        .with_keyword("uniqueItems", unique_items::compile)
         .offline()
 }
 

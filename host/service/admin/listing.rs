@@ -1,18 +1,17 @@
 //! What a host has: releases, plugins, recent answers and the audit log.
 
 use canonhost_mapping::Entry;
-use futures_util::{StreamExt, TryStreamExt};
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Access, Administration, Command, page_size};
-use crate::protocol::{KeySpace, NewKeys, Node, Pin, Problem, Route, State};
+use crate::protocol::{NewKeys, Node, Pin, Problem, Route, State};
 use crate::release::{Effect, Listed, Relation};
 use crate::sandbox::PluginId;
 use crate::service::metrics::Sample;
-use crate::store::{AuditEntry, Observation, PluginInfo};
+use crate::store::{AuditEntry, Observation, PinCount, PluginInfo};
 
 /// List releases, with how many records pin each.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -57,24 +56,20 @@ impl Command for ListReleases {
             Some(operation) => vec![catalog.served(operation)?],
             None => catalog.operations.values().collect(),
         };
-        let releases = served.into_iter().flat_map(|it| it.operation.releases.iter().zip(&it.operation.lineage.0));
-        futures_util::stream::iter(releases)
-            .then(|(listed, node)| describe(admin, catalog.key_space(), listed, node))
-            .try_collect()
-            .await
+        let releases: Vec<_> =
+            served.into_iter().flat_map(|it| it.operation.releases.iter().zip(&it.operation.lineage.0)).collect();
+        let filed_under = |(listed, node): &(&Listed, &Node)| {
+            let (name, shared) = catalog.key_space().filing_of(&listed.release.definition.operation);
+            (name.to_owned(), Pin::filed_under(shared, &node.version))
+        };
+        let counts = admin.store.count_pins(releases.iter().map(filed_under).collect()).await?;
+        Ok(releases.into_iter().zip(counts).map(|((listed, node), pinned)| describe(listed, node, pinned)).collect())
     }
 }
 
-async fn describe(
-    admin: &Administration,
-    key_space: KeySpace,
-    listed: &Listed,
-    node: &Node,
-) -> Result<ReleaseInfo, Problem> {
+fn describe(listed: &Listed, node: &Node, pinned: PinCount) -> ReleaseInfo {
     let definition = &listed.release.definition;
-    let (name, shared) = key_space.filing_of(&definition.operation);
-    let pinned = admin.store.count_pins(name, &Pin::filed_under(shared, &definition.version)).await?;
-    Ok(ReleaseInfo {
+    ReleaseInfo {
         operation: definition.operation.clone(),
         version: definition.version.clone(),
         state: listed.state,
@@ -102,7 +97,7 @@ async fn describe(
         records: pinned.records,
         last_expires_at_ms: pinned.last_expires_at_ms,
         load_error: listed.load_error.as_ref().map(ToString::to_string),
-    })
+    }
 }
 
 /// List the uploaded plugins.

@@ -12,7 +12,7 @@ use crate::release::normalizing::{Declaration, REFERENCE_SHA256};
 use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, unloaded};
 use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, stock};
 use crate::service::tasks::blocking;
-use crate::store::{ConfiguredPlugin, Store, StoredListing};
+use crate::store::{ConfiguredPlugin, Store, StoredListing, StoredRelease};
 
 pub struct Loader {
     store: Arc<Store>,
@@ -45,17 +45,34 @@ impl Loader {
     pub async fn load(&self, previous: &Snapshot) -> Result<Snapshot, Problem> {
         // The generation is read first. If the rest is newer, the database will call this copy stale.
         let generation = self.store.generation().await?;
-        let mut listings = self.store.listings().await?;
+        let (store, known_tokens) = (&self.store, Vec::from_iter(previous.tokens.read().keys().cloned()));
+        let (mut listings, plugins, api_settings, valid_tokens) = tokio::try_join!(
+            store.listings(),
+            store.plugins(),
+            store.api_settings(),
+            store.valid_tokens(&known_tokens)
+        )?;
         listings.sort_by(|one, other| (&one.operation, &one.version).cmp(&(&other.operation, &other.version)));
+        let known = |stored: &StoredListing| {
+            let served = previous.operations.get(stored.operation.as_str())?;
+            let id = served.operation.lineage.find(&stored.version)?;
+            Some((&served.operation.releases[id], &served.effects[id]))
+        };
+        let reusable = |stored: &StoredListing| known(stored).filter(|(known, _)| known.load_error.is_none());
+        let unknown: Vec<_> = listings.iter().filter(|stored| reusable(stored).is_none()).collect();
+        let mut fetched = store.releases(&unknown).await?.into_iter();
         let mut grouped: BTreeMap<String, (Vec<Listed>, Vec<_>)> = BTreeMap::new();
         for stored in listings {
             let (releases, effects) = grouped.entry(stored.operation.clone()).or_default();
-            let known = previous.operations.get(stored.operation.as_str()).and_then(|served| {
-                let id = served.operation.lineage.find(&stored.version)?;
-                Some((&served.operation.releases[id], &served.effects[id]))
-            });
-            let reusable = known.filter(|(known, _)| known.load_error.is_none());
-            let listed = self.load_listed(stored, reusable.map(|(known, _)| &known.release), releases).await?;
+            let (known, reusable) = (known(&stored), reusable(&stored));
+            let release = match reusable {
+                Some((known, _)) => (known.release.clone(), None),
+                None => {
+                    let fetched = fetched.next().ok_or_else(|| Problem::unavailable("a release was not read"))?;
+                    self.load_release(&stored, fetched, releases).await?
+                }
+            };
+            let listed = self.load_listed(stored, release).await?;
             if let Some(error) = listed.load_error.as_ref().filter(|_| known.is_none() || reusable.is_some()) {
                 tracing::error!(release = %listed.release.definition, %error, "a release cannot be loaded");
             }
@@ -69,9 +86,10 @@ impl Loader {
             let operation = Arc::new(Operation::new(&name, releases));
             (operation.name.clone(), Arc::new(ServedOperation { operation, effects, slow_until: Mutex::new(None) }))
         });
-        let mut snapshot = Snapshot::new(generation, operations.collect(), self.store.plugins().await?);
-        match serde_json::from_str::<Option<ApiSettings>>(self.store.api_settings().await?.as_deref().unwrap_or("null"))
-        {
+        let mut snapshot = Snapshot::new(generation, operations.collect(), plugins);
+        let still_valid = |hash: Digest| previous.tokens.read().get(&hash).cloned().map(|principal| (hash, principal));
+        snapshot.tokens.get_mut().extend(valid_tokens.into_iter().filter_map(still_valid));
+        match serde_json::from_str::<Option<ApiSettings>>(api_settings.as_deref().unwrap_or("null")) {
             Ok(None) => {}
             Ok(Some(settings)) if previous.api_settings() == Some(&settings) => snapshot.api = previous.api.clone(),
             Ok(Some(settings)) => {
@@ -87,17 +105,11 @@ impl Loader {
         Ok(snapshot)
     }
 
-    /// `earlier` are the operation's lower versions.
     async fn load_listed(
         &self,
         stored: StoredListing,
-        known: Option<&Arc<Release>>,
-        earlier: &[Listed],
+        (mut release, mut load_error): (Arc<Release>, Option<LoadError>),
     ) -> Result<Listed, Problem> {
-        let (mut release, mut load_error) = match known {
-            Some(release) => (release.clone(), None),
-            None => self.load_release(&stored, earlier).await?,
-        };
         let mut note =
             |error: serde_json::Error| _ = load_error.get_or_insert(LoadError::Unreadable(error.to_string()));
         let settings = serde_json::from_str(&stored.settings).map_err(&mut note).unwrap_or_default();
@@ -114,12 +126,13 @@ impl Loader {
         Ok(Listed { release, settings: Arc::new(settings), revision, state, first_activated, load_error })
     }
 
+    /// `earlier` are the operation's lower versions.
     async fn load_release(
         &self,
         listing: &StoredListing,
+        stored: StoredRelease,
         earlier: &[Listed],
     ) -> Result<(Arc<Release>, Option<LoadError>), Problem> {
-        let stored = self.store.release(&listing.operation, &listing.version).await?;
         let (definition, mut load_error) = match serde_json::from_str::<Definition>(&stored.definition) {
             Ok(definition) => (definition, None),
             Err(cause) => {

@@ -41,21 +41,24 @@ impl Catalog {
     /// The catalog as the database has it now.
     pub async fn current(&self) -> Result<Arc<Snapshot>, Problem> {
         let (generation, cached) = (self.store.generation().await?, self.cached());
-        if generation == cached.generation { Ok(cached) } else { self.replace(&cached).await }
+        if generation == cached.generation {
+            return Ok(cached);
+        }
+        let _reloading = self.reloading.lock().await;
+        let cached = self.cached();
+        if generation == cached.generation { Ok(cached) } else { self.load(&cached).await }
     }
 
     pub async fn is_stale(&self, snapshot: &Snapshot) -> Result<bool, Problem> {
         Ok(self.store.generation().await? != snapshot.generation)
     }
 
-    /// Loads the catalog anew, unless another task has done so since `stale` was current.
+    /// Loads the catalog anew, unless another task has done so since `stale` was current. That one may be stale too, which
+    /// the request's next query will show. Asking here would make all waiting requests take a round trip in turn.
     pub async fn replace(&self, stale: &Arc<Snapshot>) -> Result<Arc<Snapshot>, Problem> {
         let _reloading = self.reloading.lock().await;
         let cached = self.cached();
-        if !Arc::ptr_eq(&cached, stale) && cached.generation == self.store.generation().await? {
-            return Ok(cached);
-        }
-        self.load(&cached).await
+        if cached.generation == stale.generation { self.load(&cached).await } else { Ok(cached) }
     }
 
     /// Whether the change committed, in which case this host acts on it from now on. With `replaces_releases`, a version

@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub api: Option<Arc<ServedApi>>,
     /// Set if there is an api.toml that this host cannot read. It then answers no request.
     pub api_error: Option<String>,
-    /// The tokens seen so far, by hash. A revocation raises the generation, and so empties this.
+    /// The tokens seen so far, by hash. A revocation raises the generation, and the next snapshot keeps only those that are still valid.
     pub tokens: RwLock<HashMap<Digest, Principal>>,
 }
 

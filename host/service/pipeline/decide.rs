@@ -10,7 +10,7 @@ use super::keys::{KeyLock, KeysInFlight, RecentKeys};
 use super::plugin_threads::PluginThreads;
 use crate::protocol::known_key::Verdict;
 use crate::protocol::new_key::Plan;
-use crate::protocol::{Keyring, Outcome, Problem, Progress, Record, ReleaseId};
+use crate::protocol::{Code, Keyring, Outcome, Problem, Progress, Record, ReleaseId};
 use crate::sandbox::Meter;
 use crate::service::interruption::{Interruption, RetryReason};
 use crate::service::metrics::Trace;
@@ -132,7 +132,11 @@ impl Decider {
             Some(verdict) => verdict,
             None => {
                 let comparison = Box::new(known.comparison(self.max_depth)?);
-                self.plugins.run(request, move |meter: &mut Meter| comparison.judge(meter)).await?
+                match self.plugins.run(request, move |meter: &mut Meter| comparison.judge(meter)).await {
+                    // Its client must not take this for a refusal of the mutation, and send that again in parts.
+                    Err(problem) if problem.code == Code::TooLarge => Verdict::Unreadable(problem),
+                    judged => judged?,
+                }
             }
         };
         trace.reason = verdict.reason();

@@ -4,10 +4,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::sync::Semaphore;
+
 use super::context::RequestContext;
 use crate::protocol::{Code, Problem};
 use crate::queue::FairSemaphore;
-use crate::release::PluginError;
+use crate::release::{ParsedSize, PluginError, RawBody};
 use crate::sandbox::{CallError, Meter};
 use crate::service::metrics::Metrics;
 use crate::service::tasks::blocking;
@@ -20,10 +22,16 @@ const SMALL_BODY_BYTES: usize = 1 << 10;
 const MAX_INLINE_TIME: Duration = Duration::from_millis(50);
 const SLOW_FOR: Duration = Duration::from_secs(1);
 
+/// What the bodies that are being read may take together once they are parsed. Reading one makes a few copies of that.
+const PARSED_MIB: usize = 192;
+/// A lighter body never waits behind a heavy one.
+const MIN_COUNTED_MIB: usize = 4;
+
 impl From<PluginError> for Problem {
     fn from(error: PluginError) -> Self {
         match error {
             PluginError::Call(_, CallError::Busy) | PluginError::Unloaded(_) => Self::unavailable(error),
+            PluginError::TooLarge(problem) => problem,
             _ => Self::new(
                 Code::PluginFailed,
                 "A plugin failed, and this attempt stored nothing. Retry with the same key.",
@@ -35,13 +43,21 @@ impl From<PluginError> for Problem {
 
 pub struct PluginThreads {
     threads: FairSemaphore,
+    /// One permit for each MiB of [`PARSED_MIB`].
+    memory: Arc<Semaphore>,
     metrics: Arc<Metrics>,
 }
 
 impl PluginThreads {
+    /// The threads that a host with this many request threads needs.
+    pub fn count(workers: usize) -> usize {
+        workers + 2
+    }
+
     pub fn new(threads: usize, metrics: Arc<Metrics>) -> Self {
-        // One thread is always left for the other tenants.
-        Self { threads: FairSemaphore::new(threads, (threads - 1).max(1)), metrics }
+        // One thread is always left for a scope's other operations, and one for the other scopes.
+        let threads = FairSemaphore::new(threads, threads - 1, threads - 2);
+        Self { threads, memory: Semaphore::new(PARSED_MIB).into(), metrics }
     }
 
     /// `decide` must have no effects, since it may be run twice.
@@ -66,10 +82,18 @@ impl PluginThreads {
                 return Ok(decision?);
             }
         }
-        let permit = self.threads.acquire((&key.scope, operation)).await.map_err(Problem::unavailable)?;
+        let thread = self.threads.acquire(&key.scope, operation).await.map_err(Problem::unavailable)?;
+        let memory = match body {
+            RawBody::Whole(bytes) if routed.served.is_some() => ParsedSize::of(bytes).memory_bytes() >> 20,
+            _ => 0,
+        };
+        let memory = match memory < MIN_COUNTED_MIB {
+            true => None,
+            false => Some(self.memory.clone().acquire_many_owned(memory.min(PARSED_MIB) as u32).await),
+        };
         let (decision, fuel) = blocking(move || {
             // The thread is taken until the plugins end, even if the request has gone by then.
-            let (_permit, mut meter) = (permit, Meter::default());
+            let (_permits, mut meter) = ((thread, memory), Meter::default());
             (decide(&mut meter), meter.fuel)
         })
         .await?;

@@ -6,7 +6,7 @@ use super::RoutedRequest;
 use super::details::Sealer;
 use crate::protocol::new_key::{self, Plan};
 use crate::protocol::{Algorithm, Digest, InterpretError, Interpreter, Keyring, Problem, known_key};
-use crate::release::{Operation, PluginError, RawBody, RawRequest, Reading, plain};
+use crate::release::{Effect, Operation, PluginError, RawBody, RawRequest, Reading, plain};
 use crate::sandbox::{Meter, Plugin};
 use crate::store::NewRecord;
 
@@ -58,7 +58,13 @@ impl FirstAttempt {
                 }),
             };
             *meter = reading.meter;
-            if let Some(fingerprint) = planned? {
+            if let Some(mut fingerprint) = planned? {
+                // SQL gets only the text. The parsed form is many times as large, and would be held until the commit.
+                if let Fingerprint::ByRelease(plan) = &mut fingerprint
+                    && matches!(reading.operation.releases[plan.release].settings.effect, Some(Effect::Sql(_)))
+                {
+                    plan.request.document.take();
+                }
                 return Ok(fingerprint);
             }
         }

@@ -66,6 +66,10 @@ impl Postgres {
         Ok(lease.finish(rows)?)
     }
 
+    pub async fn read_each<T: FromRow>(&self, queries: Vec<Query<T>>) -> Result<Vec<Vec<T>>> {
+        transaction::read_each(&self.pool, queries).await
+    }
+
     pub async fn write<T: FromRow>(
         &self,
         priority: Priority,

@@ -60,6 +60,11 @@ impl Sqlite {
         with(reader, move |connection| run(connection, &query)).await
     }
 
+    pub async fn read_each<T: FromRow>(&self, queries: Vec<Query<T>>) -> Result<Vec<Vec<T>>> {
+        with(&self.background_reader, move |connection| queries.iter().map(|query| run(connection, query)).collect())
+            .await
+    }
+
     pub async fn write<T: FromRow>(&self, _: Priority, first: Query<T>, rest: Vec<Query>) -> Result<Option<Vec<T>>> {
         with(&self.writer, move |writer| {
             let transaction = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -6,6 +6,9 @@ insert into canonhost_tokens (id, hash, role, name, created_at_ms) values (?1, ?
 -- name: find
 select id, role, name, created_at_ms, revoked_at_ms from canonhost_tokens where hash = ?1 and revoked_at_ms is null;
 
+-- name: valid_among
+select hash from canonhost_tokens where revoked_at_ms is null and hash in (select unhex(value) from json_each(?1));
+
 -- name: list
 select id, role, name, created_at_ms, revoked_at_ms from canonhost_tokens order by created_at_ms, id;
 
