@@ -217,7 +217,7 @@ fn a_route_means_the_major_that_was_first_active_on_it() {
     world.pay(PLAIN).gets("executed");
     world.pay(r#"{"m":1}"#).key("new").gets("request-invalid");
     world.pay("{}").target("/v3/pay/1").gets("replayed");
-    world.pay("{}").target("/v3/pay/01").gets("key-reused");
+    world.pay("{}").target("/v3/pay/01").gets("needs-reconciliation");
     world.pay("{}").target("/v3/pay/1").major(1).gets("version-unknown");
 }
 

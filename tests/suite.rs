@@ -22,6 +22,7 @@ mod layers;
 mod ledger;
 mod limits;
 mod model;
+mod money;
 mod outbox;
 mod plugin_authoring;
 mod postgres;

@@ -72,7 +72,11 @@ pub fn print_applied(applied: &Applied, dry_run: bool) {
             Change::Published if release.replaced => {
                 tell("replace", "replaced", format!("{name}, and dropped its records"))
             }
-            Change::Published => tell("publish", "published", format!("{name}{}", unexercised(&release.unexercised))),
+            Change::Published => tell(
+                "publish",
+                "published",
+                format!("{name}{}{}", unexercised(&release.unexercised), inexact(&release.inexact)),
+            ),
             Change::Revised => tell("revise", "revised", format!("{name} (revision {})", release.revision)),
             Change::Unchanged => {}
         }
@@ -91,6 +95,13 @@ pub fn unexercised(fields: &[String]) -> String {
         String::new()
     } else {
         format!("\n  the trial could not exercise {}{more}", named.join(", "))
+    }
+}
+
+pub fn inexact(reasons: &[String]) -> String {
+    match reasons.join("\n    - ") {
+        none if none.is_empty() => none,
+        all => format!("\n  its step is inexact, so a mismatch across it is needs-reconciliation:\n    - {all}"),
     }
 }
 

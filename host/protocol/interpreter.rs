@@ -78,6 +78,14 @@ pub trait Interpreter {
         request: &CanonicalRequest,
     ) -> Result<CanonicalRequest, InterpretError<Fault, Self::Failure>>;
 
+    /// Takes a request one step by the declaration alone, whatever its spelling and whether or not the target takes it.
+    /// The result can cast doubt on a mismatch, but never proves a match.
+    fn step_loosely(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<Option<CanonicalRequest>, Self::Failure>;
+
     /// Whether one side of the step reads several requests as one where the other side tells them apart. A mismatch
     /// across such a step may be no more than another spelling of the recorded request.
     fn is_inexact(&self, step: Step) -> Result<bool, Self::Failure>;

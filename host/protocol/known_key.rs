@@ -4,7 +4,8 @@ use canonhost_mapping::{Fault, escape};
 use semver::Version;
 
 use super::{
-    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Pin, Problem, Progress, Record, ReleaseId,
+    Algorithm, CanonicalRequest, Code, Digest, Interpreter, Keyring, Lineage, Pin, Problem, Progress, Record,
+    ReleaseId, Step,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,8 +40,10 @@ pub enum ReconciliationReason {
     Uncovered(String),
     #[error("its digest cannot judge a translated request")]
     LegacyMismatch,
-    #[error("it was read by a release that fills in other defaults than the retry's version does")]
+    #[error("it was read by another release, and the difference may be only one of spelling or of defaults")]
     InexactStep,
+    #[error("the retry may be that very request, which a release on the way to it cannot say")]
+    NotCarried,
     #[error("it is in another version, and no mapping can compare the two")]
     OtherVersion,
     #[error("its path is another, and may be only another version or spelling of this one")]
@@ -110,6 +113,8 @@ enum Converted {
     NoEquivalent {
         fault: Fault,
         reader: ReleaseId,
+        /// The request as far as it came, and the steps that it did not take.
+        stopped: (CanonicalRequest, Vec<Step>),
     },
     /// The retry cannot be read or cannot be compared, so this verdict stands whatever the record's digest is.
     Decided(Verdict),
@@ -121,14 +126,17 @@ impl<I: Interpreter> Judge<'_, I> {
     }
 
     fn against_pin(&mut self, pin: &Pin, digest: &Digest) -> Result<Verdict, I::Failure> {
+        let algorithm = self.lineage.find(&pin.release).map(|id| self.lineage[id].algorithm).unwrap_or_default();
         let (request, reader) = match self.convert(&pin.reader, &pin.release)? {
             Converted::Equivalent { request, reader } => (request, reader),
-            Converted::NoEquivalent { fault, reader } => {
+            Converted::NoEquivalent { fault, reader, stopped } => {
+                if self.carry_loosely(stopped)?.is_some_and(|it| self.matches(fingerprint(algorithm, &it), digest)) {
+                    return Ok(Verdict::NeedsReconciliation(ReconciliationReason::NotCarried));
+                }
                 return self.mismatch(pin, reader, Difference::NoEquivalent(fault));
             }
             Converted::Decided(verdict) => return Ok(verdict),
         };
-        let algorithm = self.lineage.find(&pin.release).map(|id| self.lineage[id].algorithm).unwrap_or_default();
         let is_legacy_digest = algorithm != Algorithm::Sha256 || request.legacy.is_some();
         let is_translated = self.lineage[reader].version != pin.release;
         if self.matches(fingerprint(algorithm, &request), digest) {
@@ -151,6 +159,19 @@ impl<I: Interpreter> Judge<'_, I> {
             }
         }
         Ok(Verdict::KeyReused(difference))
+    }
+
+    /// A step may refuse a request for its spelling alone, or for a value that the releases on both sides of it take. Such a
+    /// refusal proves nothing if the request is the recorded one in all else.
+    fn carry_loosely(
+        &mut self,
+        (mut request, steps): (CanonicalRequest, Vec<Step>),
+    ) -> Result<Option<CanonicalRequest>, I::Failure> {
+        for step in steps {
+            let Some(next) = self.interpreter.step_loosely(step, &request)? else { return Ok(None) };
+            request = next;
+        }
+        Ok(Some(request))
     }
 
     /// Reads the request and translates it into `release`. The first reader that accepts the request is used, even if
@@ -190,10 +211,13 @@ impl<I: Interpreter> Judge<'_, I> {
         if !self.lineage.is_compatible(&path) {
             return Ok(Converted::Decided(Verdict::NeedsReconciliation(ReconciliationReason::Incompatible)));
         }
-        for step in path {
+        for (index, &step) in path.iter().enumerate() {
             request = match self.interpreter.step(step, &request) {
                 Ok(equivalent) => equivalent,
-                Err(error) => return Ok(Converted::NoEquivalent { fault: error.into_refusal()?, reader }),
+                Err(error) => {
+                    let stopped = (request, path[index..].to_vec());
+                    return Ok(Converted::NoEquivalent { fault: error.into_refusal()?, reader, stopped });
+                }
             };
         }
         Ok(Converted::Equivalent { request, reader })
@@ -222,9 +246,9 @@ impl Verdict {
             Self::NeedsReconciliation(Reason::HashKeyMissing) => "a hash key is missing",
             Self::NeedsReconciliation(Reason::SimilarPath) => "a similar path",
             Self::NeedsReconciliation(Reason::ReadDifferently) => "only one request fits a release",
-            Self::NeedsReconciliation(Reason::OtherVersion | Reason::Incompatible | Reason::InexactStep) => {
-                "another version"
-            }
+            Self::NeedsReconciliation(
+                Reason::OtherVersion | Reason::Incompatible | Reason::InexactStep | Reason::NotCarried,
+            ) => "another version",
             Self::NeedsReconciliation(_) => "an imported record",
             Self::Unreadable(_) => "an unreadable request",
             Self::Redacted => "a redacted record",

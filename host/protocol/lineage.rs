@@ -59,6 +59,8 @@ pub struct Node {
     pub link: Option<Link>,
     /// The step from the parent's representation of outcomes.
     pub response_map: Vec<Entry>,
+    /// Whether a plugin takes part in that step.
+    pub has_response_adapter: bool,
     /// Whether the release says how its outcomes relate to its parent's, if only that they are alike.
     pub declares_response: bool,
     /// False if this host cannot read the stored release, so that its response map may be another.

@@ -1,7 +1,7 @@
 //! The rules for retries, as pure decisions. Nothing here knows HTTP, SQL or WebAssembly.
 //!
 //! [`new_key::plan`] says what a first attempt runs, [`known_key::judge`] says what a stored record means for a
-//! retry, and [`representation::render`] shows an outcome to a client of any major.
+//! retry, and [`representation::Conversion`] shows an outcome to a client of any major.
 
 pub mod call_ending;
 pub mod details;

@@ -50,7 +50,7 @@ impl Release {
 
     /// Whether one of the two releases fills in a default that the other leaves out. The one that fills it in cannot
     /// tell an absent field from one that was sent, so a mismatch across the step does not prove another intent.
-    pub fn is_inexact_step_from(&self, parent: &Self) -> Result<bool, PluginError> {
+    pub(super) fn fills_other_defaults_than(&self, parent: &Self) -> Result<bool, PluginError> {
         if self.definition.skips_excluded_defaults() && parent.fills_excluded_defaults() {
             return Ok(true);
         }

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::Effect;
 use super::api::KeyLocation;
+use super::stock_options::has_decimal_entry;
 use crate::protocol::{Algorithm, NewKeys, Route};
 use crate::sandbox::PluginId;
 
@@ -116,6 +117,11 @@ pub struct Response {
     #[serde(default)]
     #[schemars(with = "Vec<Map<String, Value>>")]
     pub map: Vec<Entry>,
+    /// The adapter that carries out its `custom` entries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<PluginId>,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub options: Map<String, Value>,
 }
 
 /// What a revision may change. No fingerprint depends on it.
@@ -155,9 +161,13 @@ impl Definition {
         self.key_header.as_deref().unwrap_or("Idempotency-Key")
     }
 
-    /// The plugins that it names: its canonicalizer, and then its adapter if it has one.
+    /// The plugins that it names: its canonicalizer, and then any adapters for requests and for responses.
     pub fn plugins(&self) -> impl Iterator<Item = &PluginId> {
-        std::iter::once(&self.canonicalizer).chain(self.adapter_plugin())
+        std::iter::once(&self.canonicalizer).chain(self.adapter_plugin()).chain(self.response_plugin())
+    }
+
+    pub fn response_plugin(&self) -> Option<&PluginId> {
+        self.response.as_ref()?.plugin.as_ref()
     }
 
     pub fn adapter_plugin(&self) -> Option<&PluginId> {
@@ -175,7 +185,14 @@ impl Definition {
     /// Whether its stored JSON has a field that a host of ledger format 1 would reject.
     pub fn needs_format_2(&self) -> bool {
         let has_new_keys = self.key_field.is_some() || self.body_optional || self.query_schema.is_some();
-        has_new_keys || !self.reading_rules.is_empty() || self.route.has_text_around_parameter()
+        let maps_decimals = matches!(&self.adapter, Some(Adaptation { relation: Relation::Mapped { map, .. }, .. }) if has_decimal_entry(map));
+        let has_new_response =
+            self.response.as_ref().is_some_and(|it| it.plugin.is_some() || has_decimal_entry(&it.map));
+        has_new_keys
+            || maps_decimals
+            || has_new_response
+            || !self.reading_rules.is_empty()
+            || self.route.has_text_around_parameter()
     }
 
     pub fn has_rule(&self, rule: ReadingRule) -> bool {

@@ -8,9 +8,10 @@ use canonhost_mapping::{Direction, Entry, Pointer, Program};
 use serde_json::{Value, json};
 
 use super::schema::{ExcludedDefaults, RequestSchema};
-use super::{Definition, PluginError, Relation};
+use super::stock_options::has_decimal_entry;
+use super::{Definition, PluginError, Relation, ResponseAdapter};
 use crate::protocol::{KeySpace, Pin};
-use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind};
+use crate::sandbox::{Adapter, Mappings, Plugin, PluginKind, stock};
 
 /// A plugin, and what its `configure` returned at publish.
 #[derive(Clone)]
@@ -28,6 +29,8 @@ pub struct Release {
     /// The `legacy_default` of each query parameter and header that has one, here or in an ancestor.
     pub parameter_defaults: BTreeMap<Pointer, Value>,
     pub response_version: u32,
+    /// Whoever builds the release sets this, if its `[response]` names a plugin.
+    pub response_adapter: Option<ResponseAdapter>,
     /// See [`Definition::listed_media_types`].
     pub(super) listed_media_types: Option<Accepted>,
     /// Built on first use, since most of a catalog's releases see no traffic.
@@ -51,6 +54,7 @@ impl Release {
             canonicalizer,
             adapter,
             entries: None,
+            response_adapter: None,
             parameter_defaults: BTreeMap::new(),
             schema: OnceLock::new(),
             excluded_defaults: OnceLock::new(),
@@ -75,6 +79,11 @@ impl Release {
         })
     }
 
+    /// Whether a host of ledger format 1 would reject its definition, or the entries that its adapter declares.
+    pub fn needs_format_2(&self) -> bool {
+        self.definition.needs_format_2() || self.entries.as_deref().is_some_and(has_decimal_entry)
+    }
+
     pub fn excluded_defaults(&self) -> &ExcludedDefaults {
         self.excluded_defaults.get_or_init(|| ExcludedDefaults::of(&self.definition))
     }
@@ -95,7 +104,7 @@ impl Release {
         let definition = &self.definition;
         let has_defaults = self.schema()?.graph().nodes().iter().any(|node| node.keywords.contains_key("default"));
         Ok(has_defaults
-            || definition.canonicalizer.to_string() != "json@1.0.0"
+            || !(definition.canonicalizer.name == "json" && stock::is_stock(&self.canonicalizer.plugin))
             || !definition.canonicalizer_options.is_empty()
             || !definition.volatile.is_empty()
             || definition.query_schema.is_some()

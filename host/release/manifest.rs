@@ -82,6 +82,10 @@ pub struct Manifest {
 #[serde(deny_unknown_fields)]
 struct ResponseTable {
     version: Option<u32>,
+    /// The adapter that carries out the `custom` entries of `map`.
+    plugin: Option<PluginId>,
+    #[serde(default)]
+    options: Map<String, Value>,
     #[serde(default)]
     shared_maps: Vec<SharedMap>,
     /// Mapping entries from the earlier representation to this one.
@@ -174,10 +178,11 @@ pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<F
         }
         None => (None, None),
     };
-    let response = manifest.response.take().map(|ResponseTable { version, shared_maps, map, open_questions }| {
-        let map = whole_map(folder, files, &shared_maps, map, &open_questions);
-        map.map(|map| Response { version: version.unwrap_or(1), map })
-    });
+    let response =
+        manifest.response.take().map(|ResponseTable { version, plugin, options, shared_maps, map, open_questions }| {
+            let map = whole_map(folder, files, &shared_maps, map, &open_questions);
+            map.map(|map| Response { version: version.unwrap_or(1), map, plugin, options })
+        });
     let read_schema = |file: PathBuf| match json::parse(files(&file)?.as_bytes()) {
         Ok(schema) => Ok(json::canonical(&schema)),
         Err(fault) => Err(FileError::new(&folder.join(file), fault)),
@@ -188,7 +193,7 @@ pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<F
         false => Vec::new(),
     };
     let effect = manifest.effect.map(|table| table.resolve(folder, files)).transpose()?;
-    let definition = Definition {
+    let mut definition = Definition {
         operation: manifest.operation,
         version: manifest.version,
         route: manifest.route,
@@ -208,6 +213,7 @@ pub fn parse(text: &str, folder: &Path, files: Files<'_>) -> Result<Draft, Box<F
         response: response.transpose()?,
         reading_rules: BTreeSet::new(),
     };
+    definition.choose_mapping_version();
     Ok(Draft {
         definition,
         settings: RevisionSettings {

@@ -1,5 +1,6 @@
 //! Releases: how they are written, how they read and translate a request, and the checks that they must pass.
 
+mod adapter_call;
 pub mod api;
 pub mod check;
 mod defaults;
@@ -7,6 +8,7 @@ mod definition;
 mod effect;
 mod endpoint;
 pub mod form;
+mod inexact;
 mod loaded;
 pub mod manifest;
 pub mod openapi;
@@ -16,8 +18,10 @@ pub mod plain;
 pub mod project;
 mod raw_request;
 mod reading;
+mod response;
 mod router;
 pub mod schema;
+mod stock_options;
 mod translation;
 pub mod unloaded;
 
@@ -28,6 +32,7 @@ pub use loaded::{Configured, Release};
 pub use operation::{Listed, Operation, Reading};
 pub use raw_request::{RawBody, RawRequest};
 pub use reading::{PluginError, ReadError, ReadRefusal};
+pub use response::ResponseAdapter;
 pub use router::Router;
 pub use translation::Translation;
 pub use unloaded::LoadError;

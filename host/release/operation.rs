@@ -85,7 +85,8 @@ impl Operation {
                 verify_only: definition.verify_only,
                 algorithm: definition.digest,
                 link: parent.map(|parent| Link { parent, map: release.entries.clone(), new_keys }),
-                response_map: response.map(|response| response.map.clone()).unwrap_or_default(),
+                response_map: response.map(|_| release.response_map().to_vec()).unwrap_or_default(),
+                has_response_adapter: response.is_some_and(|response| response.plugin.is_some()),
                 declares_response: response.is_some()
                     || definition.response.as_ref().is_some_and(|it| it.map.is_empty()),
                 is_readable: !listed.load_error.as_ref().is_some_and(LoadError::is_unreadable),
@@ -101,6 +102,12 @@ impl Operation {
     /// A step's child and parent.
     fn ends_of(&self, step: Step) -> Result<(&Release, &Release), PluginError> {
         Ok((self.releases[step.child].loaded()?, self.releases[step.parent].loaded()?))
+    }
+
+    /// Why a step is inexact, in words.
+    pub fn inexactness_notes(&self, step: Step) -> Result<Vec<String>, PluginError> {
+        let (child, parent) = self.ends_of(step)?;
+        child.inexactness_notes(parent)
     }
 
     /// The same operation with one release added or replaced.
@@ -157,8 +164,18 @@ impl Interpreter for Reading<'_> {
         Ok(self.with_intent(translated.map_err(InterpretError::Refused)?, target))
     }
 
-    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+    fn step_loosely(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<Option<CanonicalRequest>, PluginError> {
         let (child, parent) = self.operation.ends_of(step)?;
-        child.is_inexact_step_from(parent)
+        let translated = child.translate_loosely(&mut self.meter, parent, step.direction, request)?;
+        let target = if step.target() == step.child { child } else { parent };
+        Ok(translated.map(|request| self.with_intent(request, target)))
+    }
+
+    fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
+        Ok(!self.operation.inexactness_notes(step)?.is_empty())
     }
 }

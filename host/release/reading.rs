@@ -199,7 +199,7 @@ impl Release {
         Ok(self.media_types()?.into_iter().any(media::is_form))
     }
 
-    /// `form@1.0.0` refuses a list of objects without numbers, as Rails sends it, so it is given one with them.
+    /// The stock `form` refuses a list of objects without numbers, as Rails sends it, so it is given one with them.
     fn with_numbered_lists(&self, SentBody { media_type, bytes, .. }: SentBody<'_>) -> Option<Vec<u8>> {
         let has_brackets = || bytes.contains(&b']') || bytes.windows(3).any(|it| it.eq_ignore_ascii_case(b"%5d"));
         (self.definition.canonicalizer.name == "form" && media::is_form(media_type) && has_brackets()).then_some(())?;
@@ -242,14 +242,19 @@ impl Release {
     pub(super) fn read_translated(&self, meter: &mut Meter, document: &Value) -> ReadResult {
         let schema = self.schema()?;
         schema.check_without_volatile(document)?;
-        let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
-        let request = self.canonicalize(meter, body, self.parameters_in(document))?;
+        let request = self.canonicalize_translated(meter, document)?;
         if request.document != *document {
             schema
                 .check_without_volatile(&request.document)
                 .map_err(|fault| ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault)))?;
         }
         Ok(request)
+    }
+
+    /// As [`Release::read_translated`], but it validates nothing.
+    pub(super) fn canonicalize_translated(&self, meter: &mut Meter, document: &Value) -> ReadResult {
+        let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
+        self.canonicalize(meter, body, self.parameters_in(document))
     }
 
     fn canonicalize(&self, meter: &mut Meter, body: Body, mut parameters: Parameters) -> ReadResult {

@@ -1,18 +1,15 @@
 //! One step of translation between a release and its parent, checked as it is made.
 
+use std::collections::BTreeMap;
+
 use canonhost_mapping::{Direction, Fault, Program, json};
 use serde_json::Value;
 
+use super::adapter_call::AdapterOutput;
 use super::reading::unless_refused;
-use super::{PluginError, ReadRefusal, Release};
-use crate::protocol::{CanonicalRequest, InterpretError, Problem};
-use crate::sandbox::{Meter, PluginKind};
-
-/// What an adapter answered: a document, or the field that has no equivalent.
-enum AdapterOutput {
-    Document(String),
-    NoEquivalent(Fault),
-}
+use super::{Configured, PluginError, ReadRefusal, Release};
+use crate::protocol::{CanonicalRequest, Problem};
+use crate::sandbox::Meter;
 
 /// What came of translating a request across one step.
 pub enum Translation {
@@ -39,7 +36,8 @@ impl Translation {
 
 impl Release {
     /// Translates across the step from `parent` to this release. The result counts only if the step back gives the
-    /// same bytes again, which makes the relation one-to-one and the order of arrival irrelevant.
+    /// same bytes again, which makes the relation one-to-one and the order of arrival irrelevant. The one exception is
+    /// the spelling of an amount under a `decimal` entry.
     pub fn translate(
         &self,
         meter: &mut Meter,
@@ -48,8 +46,10 @@ impl Release {
         request: &CanonicalRequest,
     ) -> Result<Translation, PluginError> {
         let (source, target) = if direction == Direction::Up { (parent, self) } else { (self, parent) };
-        let output = self.call_adapter(meter, direction, request)?;
-        let adapted = match self.check_against_declaration(parent, direction, request, output) {
+        let (adapter, back) = (self.request_adapter()?, direction.reverse());
+        let (program, program_back) = (self.program(parent, direction)?, self.program(parent, back)?);
+        let output = adapter.adapt(meter, direction, &request.text)?;
+        let adapted = match adapter.check_against_declaration(program, direction, request.document.clone(), output) {
             Ok(adapted) => adapted,
             Err(error) => return error.into_refusal().map(Translation::NoEquivalent),
         };
@@ -58,7 +58,7 @@ impl Release {
             Err(error) => return Ok(Translation::NoEquivalent(fault_of(error.into_refusal()?))),
         };
 
-        let output = self.call_adapter(meter, direction.reverse(), &equivalent)?;
+        let output = adapter.adapt(meter, back, &equivalent.text)?;
         // If the way back gives the original bytes, the round trip is proven and needs no further check.
         if !matches!(&output, AdapterOutput::Document(text) if *text == request.text) {
             // The adapter is to blame for a loss only if the target's canonicalizer left its output unchanged.
@@ -67,19 +67,55 @@ impl Release {
                 true => Translation::Lossy { at, returned },
                 false => Translation::NoEquivalent(Fault::new(at, "the other release reads this differently")),
             };
-            let returned = match self.check_against_declaration(parent, direction.reverse(), &equivalent, output) {
-                Ok(returned) => returned,
-                Err(error) => return Ok(loss(error.into_refusal()?.pointer, None)),
-            };
+            let returned =
+                match adapter.check_against_declaration(program_back, back, equivalent.document.clone(), output) {
+                    Ok(returned) => returned,
+                    Err(error) => return Ok(loss(error.into_refusal()?.pointer, None)),
+                };
             let restored = unless_refused(source.read_translated(meter, &returned))?;
-            if restored.as_ref().is_none_or(|restored| restored.text != request.text) {
+            if restored.as_ref().is_none_or(|restored| restored.text != request.text)
+                && !source.is_respelled(meter, program, request, &returned)?
+            {
                 let returned = restored.map_or(returned, |restored| restored.document);
-                return Ok(loss(json::difference(&request.document, &returned).unwrap_or_default(), Some(returned)));
+                let expected = program.respell(request.document.clone());
+                return Ok(loss(json::difference(&expected, &returned).unwrap_or_default(), Some(returned)));
             }
         }
         equivalent.volatile = request.volatile.clone();
         equivalent.volatile.retain(|name, _| target.definition.volatile.contains_key(name));
         Ok(Translation::Equivalent(equivalent))
+    }
+
+    /// Where the declaration alone takes a request: in any spelling, and even if the target's schema refuses it.
+    /// Several requests may end up as one, so the result never proves a match.
+    pub fn translate_loosely(
+        &self,
+        meter: &mut Meter,
+        parent: &Self,
+        direction: Direction,
+        request: &CanonicalRequest,
+    ) -> Result<Option<CanonicalRequest>, PluginError> {
+        let (program, target) =
+            (self.program(parent, direction)?, if direction == Direction::Up { self } else { parent });
+        let respelled = program.respell(request.document.clone());
+        let mut adapt = |program, direction, document| {
+            let adapted = self.request_adapter()?.adapt_as_declared(meter, program, direction, document);
+            adapted.map(Some).or_else(|error| error.into_refusal().map(|_| None))
+        };
+        let Some(document) = adapt(program, direction, respelled.clone())? else { return Ok(None) };
+        // What a custom adapter loses is no part of its declaration.
+        let back = direction.reverse();
+        if program.has_custom() && adapt(self.program(parent, back)?, back, document.clone())? != Some(respelled) {
+            return Ok(None);
+        }
+        let read = unless_refused(target.read_translated(meter, &document))?;
+        Ok(Some(read.unwrap_or_else(|| CanonicalRequest {
+            text: json::canonical(&document),
+            document,
+            volatile: BTreeMap::new(),
+            legacy: None,
+            intent: None,
+        })))
     }
 
     /// The declared entries of this step, compiled for one direction.
@@ -93,60 +129,26 @@ impl Release {
         Ok(if direction == Direction::Up { up } else { down })
     }
 
-    fn call_adapter(
-        &self,
-        meter: &mut Meter,
-        direction: Direction,
-        request: &CanonicalRequest,
-    ) -> Result<AdapterOutput, PluginError> {
-        let Some((configured, PluginKind::Adapter(adapter))) = self.adapter.as_ref().map(|it| (it, &it.plugin.kind))
-        else {
-            return Err(PluginError::Schema(format!("{} has no adapter", self.definition)));
-        };
-        match adapter.translate(meter, &configured.configuration, direction, &request.text) {
-            Err(InterpretError::Failed(error)) => Err(PluginError::Call(configured.plugin.id.clone(), error)),
-            Err(InterpretError::Refused(fault)) => Ok(AdapterOutput::NoEquivalent(fault)),
-            Ok(document) => Ok(AdapterOutput::Document(document)),
-        }
+    fn request_adapter(&self) -> Result<&Configured, PluginError> {
+        self.adapter.as_ref().ok_or_else(|| PluginError::Schema(format!("{} has no adapter", self.definition)))
     }
 
-    /// Compares an adapter's output with what its entries predict. A difference is a failure of the plugin, and never
-    /// a refusal of the request.
-    fn check_against_declaration(
+    /// Whether `returned` is the original request, but for how it spells the amounts that `program` reads. The schema
+    /// need not allow that spelling, since no effect ever gets it.
+    fn is_respelled(
         &self,
-        parent: &Self,
-        direction: Direction,
-        request: &CanonicalRequest,
-        output: AdapterOutput,
-    ) -> Result<Value, InterpretError<Fault, PluginError>> {
-        let program = self.program(parent, direction)?;
-        let departs = |at: &str, how: &str| {
-            let plugin = self.adapter.as_ref().unwrap_or(&self.canonicalizer).plugin.id.clone();
-            let call = if direction == Direction::Up { "upgrade" } else { "downgrade" };
-            let cure = "make the adapter do as its entries say, or declare what it does";
-            Err(PluginError::Misbehaved(
-                plugin,
-                format!("departs from its declaration at {at}: `{call}` {how}; {cure}"),
-            )
-            .into())
-        };
-        match (program.predict(request.document.clone()), output) {
-            (Err(_), AdapterOutput::NoEquivalent(fault)) => Err(InterpretError::Refused(fault)),
-            (Ok(_), AdapterOutput::NoEquivalent(fault)) if program.has_custom() => Err(InterpretError::Refused(fault)),
-            (Ok(_), AdapterOutput::NoEquivalent(fault)) => {
-                departs(&fault.pointer, "finds no equivalent where the entries give one")
-            }
-            (Err(fault), AdapterOutput::Document(_)) => {
-                departs(&fault.pointer, "translates what the entries give no equivalent")
-            }
-            (Ok(predicted), AdapterOutput::Document(text)) => match json::parse(text.as_bytes()) {
-                Err(fault) => departs(&fault.pointer, "writes what is not JSON"),
-                Ok(actual) => match program.departure(predicted, &actual) {
-                    Some(at) => departs(&at, "drops, adds or changes a value there"),
-                    None => Ok(actual),
-                },
-            },
+        meter: &mut Meter,
+        program: &Program,
+        original: &CanonicalRequest,
+        returned: &Value,
+    ) -> Result<bool, PluginError> {
+        let respelled = program.respell(original.document.clone());
+        if respelled == original.document || respelled == *returned {
+            return Ok(respelled != original.document);
         }
+        // The two may yet differ only in the order of an unordered list.
+        let mut canonical = |document| unless_refused(self.canonicalize_translated(meter, document));
+        Ok(canonical(&respelled)?.zip(canonical(returned)?).is_some_and(|(one, other)| one.text == other.text))
     }
 }
 

@@ -1,13 +1,39 @@
 //! The released plugins that every host carries. They are uploaded and run like anyone else's.
 
-/// The canonicalizer of new requests that no release reads.
-pub const PLAIN: &[u8] = include_bytes!("../../plugins/released/plain-1.0.0.wasm");
+use std::sync::LazyLock;
 
-pub const COMPONENTS: [&[u8]; 6] = [
-    PLAIN,
-    include_bytes!("../../plugins/released/json-1.0.0.wasm"),
-    include_bytes!("../../plugins/released/form-1.0.0.wasm"),
-    include_bytes!("../../plugins/released/content-1.0.0.wasm"),
-    include_bytes!("../../plugins/released/raw-body-1.0.0.wasm"),
-    include_bytes!("../../plugins/released/mapping-1.0.0.wasm"),
-];
+use super::Plugin;
+use crate::protocol::Digest;
+
+macro_rules! released {
+    ($($name:literal $version:literal),+ $(,)?) => {
+        /// In the order of [`COMPONENTS`].
+        pub const IDS: [&str; COUNT] = [$(concat!($name, "@", $version)),+];
+
+        pub const COMPONENTS: [&[u8]; COUNT] =
+            [$(include_bytes!(concat!("../../plugins/released/", $name, "-", $version, ".wasm"))),+];
+
+        const COUNT: usize = [$($name),+].len();
+    };
+}
+
+released! {
+    "plain" "1.0.0",
+    "json" "1.0.0",
+    "form" "1.0.0",
+    "content" "1.0.0",
+    "raw-body" "1.0.0",
+    "mapping" "1.0.0",
+    "json" "1.1.0",
+    "form" "1.1.0",
+    "mapping" "1.1.0",
+}
+
+/// The canonicalizer of new requests that no release reads.
+pub const PLAIN: &[u8] = COMPONENTS[0];
+
+/// It goes by the bytes, since a ledger may have had a plugin of its own under a name before the stock one existed.
+pub fn is_stock(plugin: &Plugin) -> bool {
+    static HASHES: LazyLock<[Digest; COUNT]> = LazyLock::new(|| COMPONENTS.map(Digest::of));
+    HASHES.contains(&plugin.sha256)
+}

@@ -1,13 +1,15 @@
 //! The `canonicalizer` world, and the stock JSON canonicalizer.
 
 use canonhost_mapping::schema::{Kinds, Schema};
+use canonhost_mapping::spelling::{Limits, Notation};
+use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
 pub use self::bindings::exports::canonhost::plugin::canonicalization::{
     Body, Canonical, Description, Guest, LegacyInput, Payload, Refusal, Request, Setup,
 };
-use crate::defaults::Defaults;
+use crate::defaults::{Defaults, Pattern};
 use crate::{Fault, Pointer, Value, decode, encode, json, media, parse_schema};
 
 #[doc(hidden)]
@@ -30,16 +32,42 @@ impl From<Fault> for Refusal {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 struct Options {
-    #[serde(default)]
     unordered: Vec<Pointer>,
+    decimal: Vec<Pointer>,
+    timestamp: Vec<Pointer>,
+    ignore_case: Vec<Pointer>,
 }
 
-/// What `json@1.0.0` does: fills defaults, sets volatile values aside, sorts unordered lists and writes RFC 8785.
+/// Text that gets a standard spelling, and what the schema asks of that spelling.
 #[derive(Serialize, Deserialize)]
-pub struct Stock(Defaults, Vec<(String, Pointer)>, Vec<Pointer>);
+struct Respelling(Pointer, Notation, Limits<Pattern>);
+
+impl Options {
+    fn respellings(&self, schema: &Schema) -> Result<Vec<Respelling>, String> {
+        let mut respellings: Vec<Respelling> = Vec::new();
+        for (notation, pointers) in Notation::ALL.into_iter().zip([&self.decimal, &self.timestamp, &self.ignore_case]) {
+            for at in pointers {
+                let refusal = |reason: &str| format!("`{}` names {at}, which {reason}", notation.option());
+                let place = schema.at(at).filter(|place| place.kinds().has(Kinds::STRING));
+                let place = place.ok_or_else(|| refusal("is not text in the schema"))?;
+                if let Some(Respelling(_, other, _)) = respellings.iter().find(|it| it.0 == *at && it.1 != notation) {
+                    return Err(refusal(&format!("`{}` names too; keep one", other.option())));
+                }
+                let limits = Limits::at(&place, |pattern| Regex::new(pattern).ok().map(Pattern));
+                respellings.push(Respelling(at.clone(), notation, limits));
+            }
+        }
+        Ok(respellings)
+    }
+}
+
+/// What `json@1.1.0` does: fills defaults, sets volatile values aside, respells the text that its options name, sorts
+/// unordered lists and writes RFC 8785.
+#[derive(Serialize, Deserialize)]
+pub struct Stock(Defaults, Vec<(String, Pointer)>, Vec<Respelling>, Vec<Pointer>);
 
 impl Stock {
     pub fn configure(setup: &Setup) -> Result<Vec<u8>, String> {
@@ -47,7 +75,8 @@ impl Stock {
     }
 
     pub(crate) fn configure_for(schema: &Schema, setup: &Setup) -> Result<Vec<u8>, String> {
-        let Options { mut unordered } = serde_json::from_str(&setup.options).map_err(|error| error.to_string())?;
+        let options: Options = serde_json::from_str(&setup.options).map_err(|error| error.to_string())?;
+        let (respellings, mut unordered) = (options.respellings(schema)?, options.unordered);
         let is_list = |pointer: &Pointer| schema.at(pointer).is_some_and(|place| place.kinds().has(Kinds::ARRAY));
         if let Some(pointer) = unordered.iter().find(|pointer| !is_list(pointer)) {
             return Err(format!("`unordered` names {pointer}, which is not a list in the schema"));
@@ -55,7 +84,7 @@ impl Stock {
         // An outer list sorts by its elements' final bytes, so inner lists go first.
         unordered.sort_by_key(|pointer| std::cmp::Reverse(pointer.0.len()));
         let volatile = setup.volatile.iter().map(|(name, pointer)| Ok((name.clone(), pointer.parse()?)));
-        encode(&Self(Defaults::new(schema)?, volatile.collect::<Result<_, String>>()?, unordered))
+        encode(&Self(Defaults::new(schema)?, volatile.collect::<Result<_, String>>()?, respellings, unordered))
     }
 
     pub fn load(configuration: &[u8]) -> Self {
@@ -98,12 +127,16 @@ impl Stock {
     }
 
     pub fn write(&self, mut document: Value) -> Canonical {
-        let Self(_, volatile, unordered) = self;
+        let Self(_, volatile, respellings, unordered) = self;
         let set_aside =
             |(name, pointer): &(String, Pointer)| Some((name.clone(), json::canonical(&pointer.take(&mut document)?)));
         let volatile = volatile.iter().filter_map(set_aside).collect();
         if let Value::Object(parts) = &mut document {
             parts.retain(|name, part| name == "body" || !part.as_object().is_some_and(Map::is_empty));
+        }
+        for Respelling(at, notation, limits) in respellings {
+            let fits = |text: &str| limits.allow(text, |pattern, text| pattern.0.is_match(text));
+            at.rewrite_text(&mut document, |text| notation.respell(text, fits));
         }
         for pointer in unordered {
             _ = pointer.visit(&mut document, &mut |value| {

@@ -5,7 +5,7 @@ use canonhost_mapping::form::{self, Types};
 use crate::canonicalizer::{Refusal, Request, Setup, Stock};
 use crate::{Fault, Value, media, parse_schema};
 
-/// What `form@1.0.0` does. Past decoding, that is all that [`Stock`] does.
+/// What `form@1.1.0` does. Past decoding, that is all that [`Stock`] does.
 pub struct Form<'a> {
     pub stock: Stock,
     types: Types<'a>,

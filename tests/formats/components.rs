@@ -30,18 +30,22 @@ pub const FORM: &str = "application/x-www-form-urlencoded";
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(Engine::default);
 
-/// The released build of a plugin, and then the rebuilt one, if any.
-fn builds(name: &str) -> Vec<Component> {
+/// The released build of a plugin, and then the rebuilt one, if any. A bare name stands for version 1.0.0. The sources
+/// are those of a plugin's latest version, which must still answer as the earlier ones do.
+fn builds(plugin: &str) -> Vec<Component> {
     static COMPILED: LazyLock<Mutex<HashMap<PathBuf, Component>>> = LazyLock::new(Mutex::default);
-    let folders = [repository().join("plugins/released")].into_iter().chain(std::env::var_os(REBUILT).map(Into::into));
+    let (name, version) = plugin.split_once('@').unwrap_or((plugin, "1.0.0"));
+    let released = repository().join(format!("plugins/released/{name}-{version}.wasm"));
+    let rebuilt = std::env::var_os(REBUILT).map(|folder| {
+        let mut files = std::fs::read_dir(folder).unwrap().flatten();
+        files.find(|file| file.file_name().to_string_lossy().starts_with(&format!("{name}-"))).unwrap().path()
+    });
     let compile = |path: &PathBuf| {
         eprintln!("running {}", path.display());
         Component::from_file(&ENGINE, path).unwrap()
     };
     let mut compiled = COMPILED.lock().unwrap();
-    folders
-        .map(|folder| compiled.entry(folder.join(format!("{name}-1.0.0.wasm"))).or_insert_with_key(compile).clone())
-        .collect()
+    [released].into_iter().chain(rebuilt).map(|path| compiled.entry(path).or_insert_with_key(compile).clone()).collect()
 }
 
 fn unanimous<T: Debug>(mut answers: impl Iterator<Item = T>) -> T {
@@ -140,13 +144,17 @@ impl Mapping {
     }
 
     pub fn between(old: &Value, new: &Value, entries: &Value) -> Result<Self, String> {
+        Self::of("mapping", old, new, entries)
+    }
+
+    pub fn of(plugin: &str, old: &Value, new: &Value, entries: &Value) -> Result<Self, String> {
         let (old_schema, new_schema) = (schema_text(old), schema_text(new));
         let setup = adaptation::Setup { old_schema, new_schema, entries: entries.to_string(), options: "{}".into() };
         let configure = |build: &Component| {
             let (store, guest) = Self::instance(build);
             guest.canonhost_plugin_adaptation().call_configure(store, &setup).unwrap()
         };
-        configured("mapping", configure).map(Self)
+        configured(plugin, configure).map(Self)
     }
 
     fn instance(build: &Component) -> (Store<()>, adapter::Adapter) {

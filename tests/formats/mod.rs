@@ -14,6 +14,7 @@ mod plain;
 mod pointers;
 mod released;
 mod schemas;
+mod spellings;
 
 use std::path::Path;
 

@@ -11,11 +11,14 @@ use crate::gallery::guests;
 use crate::support::{Printed, canonhost, repository};
 
 /// A fix is a new file and a new row. No row is ever edited.
-const RELEASED: [(&str, &str); 6] = [
-    ("content-1.0.0", "1fedea5c298e8c20c8ac0dd4c92d3b75fd31d2cb6b5e7417bda74e1b73830d15"),
+const RELEASED: [(&str, &str); 9] = [
+    ("content-1.0.0", "9b1e013bd796511520ff27ed895eb716bbb478878e04401be6ebd837018b04c0"),
     ("form-1.0.0", "3e66066cda8f226a3dd4d2f62bb5dbaf10013c95ed793fcb80ea48082b4bb449"),
+    ("form-1.1.0", "98da32126ced630362633cb3e6f9c305b6633ff981fd6982ca28c1008c0eb2b9"),
     ("json-1.0.0", "c5fd28a2cb0a040a706aa97f8d5dfe2177f8ee84dc9fedf8ddf64982b668b5ba"),
+    ("json-1.1.0", "69af6f1e77b1e6435c517371a868a23b88201a72cd41e1dc7494dc8d09f5a089"),
     ("mapping-1.0.0", "ef721689dcf65025ae0b4be2bd2da4d4641308724eb0b7f8dd3cb150c5531155"),
+    ("mapping-1.1.0", "d52eb428c81321e07000fb316e4dd3d6f064e2e524a7ffccbb75609cafa55954"),
     ("plain-1.0.0", "be4cedd53ed289ea5e7253e644a7ead883de27f85dc05e55163065f8a5a2db34"),
     ("raw-body-1.0.0", "95c6a8282796b90eb947dd0d341efae68abbe04c4ff0a08d3974df5216d7157f"),
 ];

@@ -54,7 +54,7 @@ fn typed_parameters_cross_a_mapping() {
     world.release(with_query(&world, next, &object(&[], parameters())));
     let query = |major, text: &str| world.pay("").major(major).target(&format!("/pay?{text}"));
     world.either_order(&query(1, "id=7"), &query(2, "id=7&force=0"), "replayed");
-    world.either_order(&query(1, "id=7"), &query(2, "id=7&force=1"), "key-reused");
+    world.either_order(&query(1, "id=7"), &query(2, "id=7&force=1"), "needs-reconciliation");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::cli::output::say;
-use crate::cli::release::unexercised;
+use crate::cli::release::{inexact, unexercised};
 use crate::cli::settings::HostFlags;
 use crate::files::read_text;
 use crate::release::project::{Project, SQLITE_SETUP};
@@ -49,7 +49,12 @@ impl Check {
         let checked = CheckedProject::new(&project, tables.as_ref(), settings)?;
         project.api.iter().for_each(|_| say!("api.toml passes"));
         for release in &checked.releases {
-            say!("{} passes{}", release.listed.release.definition, unexercised(&release.unexercised));
+            say!(
+                "{} passes{}{}",
+                release.listed.release.definition,
+                unexercised(&release.unexercised),
+                inexact(&release.inexact)
+            );
         }
         match &self.requests {
             Some(file) => rehearse(&checked, file).with_context(|| file.display().to_string()),

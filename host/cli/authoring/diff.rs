@@ -70,6 +70,10 @@ impl Diff {
             findings.reinterpretations.iter().filter(|note| note.what.contains("default") || note.what.contains("map"));
         section("Meanings that change", defaults.map(ToString::to_string));
         section("Old requests may have no equivalent at", findings.narrowings.iter().map(ToString::to_string));
+        section(
+            "The step is inexact, so a mismatch across it needs reconciliation",
+            release.inexactness_notes(parent)?.into_iter(),
+        );
         section("Publishing would refuse", findings.refusal(!is_major).0.into_iter());
         section("Outcomes", node.response_map.iter().map(in_words));
         say!(
@@ -111,6 +115,11 @@ fn in_words(entry: &Entry) -> String {
         Entry::Retyped { at, to: Retype::String } => format!("{at} changes from a number to its text."),
         Entry::Retyped { at, to: Retype::Number } => format!("{at} changes from text to a number."),
         Entry::Retyped { at, to: Retype::List } => format!("{at} becomes a list; an old value is a list of one."),
+        Entry::Decimal { at, places } => {
+            let zeros = "0".repeat((*places).into());
+            let text = if zeros.is_empty() { "1".into() } else { format!("1.{zeros}") };
+            format!("{at} changes from decimal text to a whole number, so \"{text}\" becomes 1{zeros}.")
+        }
         Entry::Custom { from, to } => format!("The adapter turns {} into {}.", list(from), list(to)),
     }
 }

@@ -87,6 +87,7 @@ fn print(files: &[PathBuf], Explained { record, requests, differences }: Explain
             let title =
                 step.from.map_or(format!("read by {}", step.release), |from| format!("{from} to {}", step.release));
             say!("  {title:<18} {}", step.canonical.or(step.refusal).unwrap_or_default());
+            step.inexact.iter().for_each(|reason| say!("  {:<18} {reason}", "  is inexact"));
         }
         say!("  {:<18} {}", "request's digest", or_dash(request.digest));
         say!("  {:<18} {}", "record's digest", or_dash(record.as_ref().and_then(|record| record.digest.as_ref())));

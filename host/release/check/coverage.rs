@@ -142,6 +142,10 @@ impl<'a> Comparison<'a> {
             let retype = |to: &str| format!("{{ retyped = \"{at}\", as = \"{to}\" }}");
             let cure = match (was, is) {
                 (Kinds::NUMBER, Kinds::STRING) => retype("string"),
+                (Kinds::STRING, Kinds::NUMBER) if !constraints::takes_fractions(new) => format!(
+                    "{{ decimal = \"{at}\", places = 2 }} (if \"10.50\" becomes 1050) or {} (if \"7\" becomes 7)",
+                    retype("number")
+                ),
                 (Kinds::STRING, Kinds::NUMBER) => retype("number"),
                 (_, Kinds::ARRAY) => retype("list"),
                 (_, Kinds::OBJECT) => format!("{{ moved = \"{at}\", to = \"{at}/<field>\" }}"),

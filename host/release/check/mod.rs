@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 pub use self::encoding::check_provider_bodies;
 pub use self::rules::{check_route, is_reserved_header, normalize};
 pub use self::trial::{CONCURRENT_CALLS, example};
-use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
+use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release, ResponseAdapter};
 use crate::protocol::InterpretError;
-use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind, Setup};
+use crate::sandbox::{Mappings, Plugin, PluginId, PluginKind, Setup};
 
 /// How many operations are checked at once. Each takes up to [`CONCURRENT_CALLS`] of the sandbox's instances.
 pub fn threads() -> usize {
@@ -66,6 +66,8 @@ pub struct Admitted {
     pub unexercised: Vec<String>,
     /// Some requests of its parent have no equivalent in it.
     pub narrows: bool,
+    /// Why the step from its parent is inexact, if it is.
+    pub inexact: Vec<String>,
 }
 
 /// What a draft is checked against.
@@ -93,8 +95,9 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
         None if !draft.cases.is_empty() => return Err("cases.json needs an [adapter] with a plugin".to_owned().into()),
         None => trial::of_canonicalizer(&release)?,
     };
+    let inexact = parent.map(|parent| release.inexactness_notes(parent)).transpose()?.unwrap_or_default();
     let listed = Listed::published(release.into(), draft.settings);
-    Ok(Admitted { listed, change: Change::Published, unexercised, narrows: without_equivalent.is_some() })
+    Ok(Admitted { listed, change: Change::Published, unexercised, narrows: without_equivalent.is_some(), inexact })
 }
 
 fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
@@ -113,7 +116,7 @@ fn revise(existing: &Listed, draft: Draft) -> Result<Admitted, Refusal> {
             Change::Revised,
         ),
     };
-    Ok(Admitted { listed, change, unexercised: Vec::new(), narrows: false })
+    Ok(Admitted { listed, change, unexercised: Vec::new(), narrows: false, inexact: Vec::new() })
 }
 
 /// Builds a release as it would be published now: under the current reading rules, with its plugins configured.
@@ -123,6 +126,7 @@ pub fn configure(
     context: &Context<'_>,
 ) -> Result<Release, Refusal> {
     rules::normalize(&mut definition)?;
+    definition.check_canonicalizer_version()?;
     definition.set_reading_rules(parent);
     let find = |id: &PluginId| {
         let plugin = context.plugins.get(id).cloned();
@@ -161,13 +165,11 @@ pub fn configure(
         if matches!(&adapter.mappings, Mappings::Declared(own) if !map.is_empty() && own != map) {
             return Err(format!("{plugin} carries its own declaration, and `map` differs from it; delete `map`").into());
         }
-        let setup = AdapterSetup {
-            old_schema: parent.schema()?.text().to_owned(),
-            new_schema: schema,
-            entries: serde_json::json!(entries).to_string(),
-            options: json::canonical(&options.clone().into()),
-        };
-        configured.configuration = outcome(plugin, adapter.configure(&setup))?;
+        let schemas = [parent.schema()?.text().to_owned(), schema];
+        configured.configuration = configured.configure_adapter(adapter, schemas, entries, options)?;
+    }
+    if let Some((response, id)) = release.definition.response.as_ref().zip(release.definition.response_plugin()) {
+        release.response_adapter = Some(ResponseAdapter::new(find(id)?.plugin, response)?);
     }
     Ok(release)
 }

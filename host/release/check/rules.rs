@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use canonhost_mapping::{Entry, Pointer, Segment, json};
+use canonhost_mapping::{Pointer, Segment, json};
 
 use super::{Context, Refusal};
 use crate::protocol::{Algorithm, Outcome, State};
 use crate::release::api::check_key_field;
+use crate::release::response::{is_custom, is_in_outcome};
+use crate::release::stock_options::merging_options;
 use crate::release::{Definition, Operation, PluginError, Release};
 
 /// These say who sent a request or how, and may differ between honest retries.
@@ -101,19 +103,22 @@ fn by_itself(definition: &Definition) -> Vec<String> {
     }
     if let Some(text) = &definition.query_schema {
         let schema = json::parse(text.as_bytes()).unwrap_or_default();
-        let unordered = definition.canonicalizer_options.get("unordered").and_then(|it| it.as_array());
         let rules = [
             (!definition.query.is_empty(), "`query_schema` stands in place of `query`; name every parameter there"),
             (
                 schema["type"] != "object" || !schema["properties"].is_object(),
                 "`query_schema` needs \"type\": \"object\", with the parameters as its `properties`",
             ),
-            (
-                unordered.into_iter().flatten().any(|at| at.as_str().is_some_and(|at| at.starts_with("/query"))),
-                "`unordered` cannot name a query parameter, which the host reads and not the canonicalizer",
-            ),
         ];
         reasons.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, reason)| reason.into()));
+        let query = Pointer::default().key("query");
+        for (option, _) in merging_options() {
+            if definition.option_pointers(option).iter().any(|at| at.starts_with(&query)) {
+                reasons.push(format!(
+                    "`{option}` cannot name a query parameter, which the host reads and not the canonicalizer"
+                ));
+            }
+        }
     }
     if definition.digest != Algorithm::Sha256 && !definition.verify_only {
         reasons.push("`digest` may be set only with `verify_only = true`".into());
@@ -152,18 +157,18 @@ fn response(definition: &Definition, parent: Option<&Release>) -> Result<(), Str
     let Some(response) = &definition.response else { return Ok(()) };
     let inherited = parent.map_or(1, |parent| parent.response_version);
     let is_repeated = parent.is_some_and(|parent| parent.definition.response.as_ref() == Some(response));
-    let outside_outcome = |entry: &Entry| {
-        let in_outcome = |first: &Segment| matches!(first, Segment::Key(part) if part == "body" || part == "headers");
-        matches!(entry, Entry::Custom { .. }) || !entry.pointers().iter().all(|at| at.0.first().is_some_and(in_outcome))
-    };
-    if is_repeated || (response.version == inherited && response.map.is_empty()) {
+    if response.plugin.is_none() && !response.options.is_empty() {
+        Err("[response] `options` are for an adapter; name it in `plugin`".into())
+    } else if is_repeated || (response.version == inherited && response.map.is_empty() && response.plugin.is_none()) {
         Ok(())
     } else if parent.is_none() || definition.is_within_major() {
         Err("only a later major version may change [response]".into())
     } else if response.version <= inherited || i32::try_from(response.version).is_err() {
         Err(format!("[response] `version` must be higher than {inherited}"))
-    } else if response.map.iter().any(outside_outcome) {
-        Err("[response] `map` takes no `custom` entry, and its pointers start with /body or /headers".into())
+    } else if !response.map.iter().all(is_in_outcome) {
+        Err("the pointers of [response] `map` start with /body or /headers".into())
+    } else if response.plugin.is_none() && response.map.iter().any(is_custom) {
+        Err("a `custom` entry in [response] needs an adapter of your own; name that in its `plugin`".into())
     } else {
         Ok(())
     }

@@ -219,8 +219,8 @@ impl<'s> Shape<'s> {
                 Ok(())
             }),
             Transform::Scale(at, _) => self.convert(at, Kinds::NUMBER, Kinds::NUMBER),
-            Transform::ToString(at) => self.convert(at, Kinds::NUMBER, Kinds::STRING),
-            Transform::ToNumber(at) => self.convert(at, Kinds::STRING, Kinds::NUMBER),
+            Transform::ToString(at) | Transform::ToDecimalText(at, _) => self.convert(at, Kinds::NUMBER, Kinds::STRING),
+            Transform::ToNumber(at) | Transform::ToMinorUnits(at, _) => self.convert(at, Kinds::STRING, Kinds::NUMBER),
         }
     }
 

@@ -13,7 +13,8 @@ use super::envelope::BODY_LOCATION;
 use crate::release::Definition;
 
 /// These never fill in a default from under `oneOf`, `anyOf` or a condition. Any other canonicalizer might.
-const IGNORE_BRANCHES: [&str; 4] = ["content@1.0.0", "form@1.0.0", "json@1.0.0", "raw-body@1.0.0"];
+const IGNORE_BRANCHES: [&str; 6] =
+    ["content@1.0.0", "form@1.0.0", "form@1.1.0", "json@1.0.0", "json@1.1.0", "raw-body@1.0.0"];
 
 /// After this many objects, a definition that has been searched once is not searched again at its other uses.
 const MAX_REPEATED_VISITS: usize = 2_000;

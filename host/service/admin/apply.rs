@@ -92,6 +92,9 @@ pub struct AppliedRelease {
     pub replaced: bool,
     /// Fields for which the trial could make no valid request.
     pub unexercised: Vec<String>,
+    /// Why the step that leads to a newly published release is inexact, if it is.
+    #[serde(default)]
+    pub inexact: Vec<String>,
 }
 
 impl Command for Apply {
@@ -158,9 +161,12 @@ impl Command for Apply {
 impl Administration {
     pub(in crate::service) async fn upload_stock_plugins(&self) -> Result<(), Problem> {
         let catalog = self.catalog.current().await?;
-        let is_new = |bytes: &&[u8]| catalog.plugins.iter().all(|known| known.sha256 != Digest::of(bytes));
-        let upload = |bytes| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
-        let plugins: Vec<_> = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
+        // A ledger's own plugin keeps its name and version for ever, even where a stock plugin has since taken them.
+        let is_new =
+            |(id, _): &(&str, _)| catalog.plugins.iter().all(|it| format!("{}@{}", it.name, it.version) != *id);
+        let upload =
+            |(_, bytes)| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
+        let plugins: Vec<_> = stock::IDS.into_iter().zip(stock::COMPONENTS).filter(is_new).map(upload).collect();
         if plugins.is_empty() {
             return Ok(());
         }
@@ -223,7 +229,7 @@ impl<'a> Publication<'a> {
             }
             self.write_revision(listed);
         }
-        let report = |Admitted { listed, change, unexercised, .. }| {
+        let report = |Admitted { listed, change, unexercised, inexact, .. }| {
             let Definition { operation, version, verify_only, .. } = &listed.release.definition;
             AppliedRelease {
                 operation: operation.clone(),
@@ -233,6 +239,7 @@ impl<'a> Publication<'a> {
                 activated: apply.activate && listed.state == State::Published && !verify_only,
                 replaced: change == Change::Published && self.catalog.listed(operation, version).is_ok(),
                 unexercised,
+                inexact,
             }
         };
         Ok(admitted.into_iter().map(report).collect())
@@ -284,7 +291,7 @@ impl<'a> Publication<'a> {
         let others = self.candidate.operations.values().filter(|other| *other.name != definition.operation);
         let shares_requests =
             others.flat_map(|other| &other.lineage.0).any(|node| node.route.overlaps(&definition.route));
-        match definition.needs_format_2() || listed.settings.needs_format_2() || shares_requests {
+        match listed.release.needs_format_2() || listed.settings.needs_format_2() || shares_requests {
             true => Err(refusal(
                 definition,
                 format!("{id} runs an older canonhost that cannot read it; upgrade every host first"),

@@ -51,6 +51,9 @@ pub struct ExplainedStep {
     pub release: Version,
     pub canonical: Option<String>,
     pub refusal: Option<String>,
+    /// Why the step is inexact, if it is.
+    #[serde(default)]
+    pub inexact: Vec<String>,
 }
 
 struct StepRecorder<'a> {
@@ -60,14 +63,15 @@ struct StepRecorder<'a> {
 }
 
 impl StepRecorder<'_> {
-    fn note(&mut self, from: Option<ReleaseId>, release: ReleaseId, result: Result<&CanonicalRequest, String>) {
+    fn note(&mut self, step: Option<Step>, release: ReleaseId, result: Result<&CanonicalRequest, String>) {
         let lineage = &self.reading.operation.lineage;
         self.digest = result.as_ref().ok().map(|request| known_key::fingerprint(lineage[release].algorithm, request));
         self.steps.push(ExplainedStep {
-            from: from.map(|from| lineage[from].version.clone()),
+            from: step.map(|step| lineage[step.source()].version.clone()),
             release: lineage[release].version.clone(),
             canonical: result.as_ref().ok().map(|request| request.text.clone()),
             refusal: result.err(),
+            inexact: step.and_then(|step| self.reading.operation.inexactness_notes(step).ok()).unwrap_or_default(),
         });
     }
 }
@@ -96,8 +100,16 @@ impl Interpreter for StepRecorder<'_> {
             Err(InterpretError::Refused(fault)) => Err(format!("no equivalent: {fault}")),
             Err(InterpretError::Failed(_)) => return stepped,
         };
-        self.note(Some(step.source()), step.target(), result);
+        self.note(Some(step), step.target(), result);
         stepped
+    }
+
+    fn step_loosely(
+        &mut self,
+        step: Step,
+        request: &CanonicalRequest,
+    ) -> Result<Option<CanonicalRequest>, PluginError> {
+        self.reading.step_loosely(step, request)
     }
 
     fn is_inexact(&self, step: Step) -> Result<bool, PluginError> {
@@ -168,17 +180,19 @@ impl Administration {
         };
         let (steps, digest, judged) = self.run_plugins(work).await?;
         let how = if by_hash.is_some() { "byte for byte the recorded one" } else { "the recorded one" };
-        let decide = || {
+        let decide = async {
             by_hash.map_or(judged, Ok)?.into_result()?;
             match &known.record.progress {
                 Progress::Settled(outcome) => {
-                    known.replay(outcome).map(|_| ("replayed", format!("The request is {how}.")))
+                    let rendering = known.replay(outcome)?;
+                    self.run_plugins(move || rendering.run(&mut Meter::default())).await???;
+                    Ok(("replayed", format!("The request is {how}.")))
                 }
                 Progress::Pending => Err(Problem::new(Code::InProgress, "Its call has yet to be answered.")),
                 Progress::Ambiguous | Progress::Redacted => Err(Problem::ambiguous_call()),
             }
         };
-        Ok(Explanation::new(routed, steps, digest, decide()))
+        Ok(Explanation::new(routed, steps, digest, decide.await))
     }
 }
 

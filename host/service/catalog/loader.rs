@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::snapshot::{ServedApi, ServedOperation, Snapshot, prepare_effect};
 use crate::protocol::{Digest, Problem, State};
 use crate::release::api::ApiSettings;
-use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, unloaded};
+use crate::release::{Configured, Definition, Listed, LoadError, Operation, Release, ResponseAdapter, unloaded};
 use crate::sandbox::{Plugin, PluginId, PluginKind, Sandbox, stock};
 use crate::service::tasks::blocking;
 use crate::store::{ConfiguredPlugin, Store, StoredListing};
@@ -125,8 +125,30 @@ impl Loader {
         if let Some(parent) = parent.filter(|parent| parent.load_error.is_some()) {
             load_error.get_or_insert(LoadError::Ancestor(parent.release.definition.version.clone()));
         }
-        let release = Release::new(definition, parent.map(|parent| &*parent.release), canonicalizer, adapter);
+        let mut release = Release::new(definition, parent.map(|parent| &*parent.release), canonicalizer, adapter);
+        match self.load_response_adapter(&release.definition).await? {
+            Ok(adapter) => release.response_adapter = adapter,
+            Err(cause) => _ = load_error.get_or_insert(LoadError::Plugin(cause)),
+        }
         Ok((Arc::new(release), load_error))
+    }
+
+    /// A name and version belong to one component for ever, so they pin it as its hash would.
+    async fn load_response_adapter(
+        &self,
+        definition: &Definition,
+    ) -> Result<Result<Option<ResponseAdapter>, String>, Problem> {
+        let Some((id, response)) = definition.response_plugin().and_then(|id| Some((id, definition.response.clone()?)))
+        else {
+            return Ok(Ok(None));
+        };
+        let uploaded =
+            self.store.plugins().await?.into_iter().find(|it| it.name == id.name && it.version == id.version);
+        let Some(uploaded) = uploaded else { return Ok(Err(format!("the plugin {id} is not in the database"))) };
+        match self.plugin(&uploaded.sha256).await? {
+            LoadedPlugin::Ready(plugin) => blocking(move || ResponseAdapter::new(plugin, &response).map(Some)).await,
+            LoadedPlugin::Failed(cause) => Ok(Err(format!("the plugin {id} does not load: {cause}"))),
+        }
     }
 
     async fn configure(

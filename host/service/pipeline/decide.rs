@@ -14,7 +14,7 @@ use crate::protocol::{Keyring, Outcome, Problem, Progress, Record, ReleaseId};
 use crate::sandbox::Meter;
 use crate::service::interruption::{Interruption, RetryReason};
 use crate::service::metrics::Trace;
-use crate::service::request::{Fingerprint, FirstAttempt, KnownKey};
+use crate::service::request::{Fingerprint, FirstAttempt, KnownKey, Rendering};
 use crate::store::{LookupResult, NewRecord, Store};
 
 pub enum Decision {
@@ -93,6 +93,13 @@ impl Decider {
         Ok(known.verdict_by_hash()? == Some(Verdict::Same))
     }
 
+    pub async fn render(&self, request: &RequestContext<'_>, rendering: Rendering) -> Result<Outcome, Problem> {
+        match rendering.runs_plugins() {
+            true => Box::pin(self.plugins.run(request, move |meter: &mut Meter| rendering.clone().run(meter))).await?,
+            false => rendering.run(&mut Meter::default())?,
+        }
+    }
+
     async fn new_key(&self, request: &RequestContext<'_>, trace: &mut Trace) -> Decision {
         let fingerprinting = async {
             let attempt = Arc::new(FirstAttempt::new(&request.routed, request.body, self.max_depth)?);
@@ -143,7 +150,7 @@ impl Decider {
         verdict.into_result()?;
         let created_at_ms = record.created_at_ms;
         Ok(Some(match &record.progress {
-            Progress::Settled(outcome) => Decision::Replay(known.replay(outcome)?),
+            Progress::Settled(outcome) => Decision::Replay(self.render(request, known.replay(outcome)?).await?),
             Progress::Pending | Progress::Ambiguous if record.is_forwarded() => {
                 trace.reason = "the first call is not settled";
                 let age = Duration::from_millis((at_us / 1000 - created_at_ms).max(0) as u64);

@@ -30,9 +30,10 @@ use super::gateway::{Observations, Observed, Upstream};
 use super::head::Head;
 use super::interruption::{Executed, Interruption, Relayed, RetryReason};
 use super::metrics::Trace;
-use super::request::{RoutedRequest, SentKey};
+use super::request::{Rendering, RoutedRequest, SentKey};
 use crate::delivery::http::Answer;
-use crate::protocol::{IdempotencyKey, Outcome, Problem, representation};
+use crate::protocol::representation::Conversion;
+use crate::protocol::{IdempotencyKey, Outcome, Problem};
 use crate::release::{LoadError, RawBody};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -173,7 +174,7 @@ impl Pipeline {
         };
         let (decision, _lock) = self.decider.decide(&request, deadline, trace).await?;
         let execution = self.executor.execute(&request, decision).await?;
-        Ok(render(&request, execution)?)
+        Ok(render(&self.decider, &request, execution).await?)
     }
 
     /// A byte-identical retry replays even if a release has since added a key location that makes its keys unusable.
@@ -204,12 +205,13 @@ impl Pipeline {
 }
 
 /// Shows an outcome in the representation of the client's major.
-fn render(request: &RequestContext<'_>, execution: Execution) -> Result<Reply, Problem> {
+async fn render(decider: &Decider, request: &RequestContext<'_>, execution: Execution) -> Result<Reply, Problem> {
     Ok(match execution {
         Execution::Replayed(outcome) => Reply::Replayed(outcome),
         Execution::Ran { release, result: Executed::Settled(outcome) } => {
             let (served, client) = request.routed.described()?;
-            Reply::Executed(representation::render(&served.operation.lineage, release, client, outcome)?)
+            let conversion = Conversion::new(&served.operation.lineage, release, client)?;
+            Reply::Executed(decider.render(request, Rendering::new(&served.operation, conversion, outcome)).await?)
         }
         Execution::Ran { result: Executed::TurnedAway(answer), .. } => Reply::NotExecuted(answer),
         Execution::Ticket(ticket) => Reply::Ticket(ticket),

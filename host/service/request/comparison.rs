@@ -6,13 +6,14 @@ use std::sync::Arc;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use semver::Version;
 
-use super::RoutedRequest;
 use super::details::Sealer;
+use super::{Rendering, RoutedRequest};
 use crate::protocol::details::{Leeway, judge_mismatch};
 use crate::protocol::known_key::{self, Difference, ReconciliationReason, Verdict};
+use crate::protocol::representation::Conversion;
 use crate::protocol::{
     Digest, InterpretError, Interpreter, Keyring, Outcome, OutcomeCipher, Problem, Record, RecordKey, ReleaseId,
-    RequestDetails, Route, representation,
+    RequestDetails, Route,
 };
 use crate::release::{Listed, Operation, PluginError, RawBody, RawRequest, Reading, plain};
 use crate::sandbox::{Meter, Plugin};
@@ -193,18 +194,20 @@ impl<'a> KnownKey<'a> {
         self.request.operation()?.lineage.find(&pin.release)
     }
 
-    /// The record's outcome in the representation of the client's major.
-    pub fn replay(&self, stored: &Outcome) -> Result<Outcome, Problem> {
+    /// The record's outcome, on its way into the representation of the client's major.
+    pub fn replay(&self, stored: &Outcome) -> Result<Rendering, Problem> {
         let cipher = OutcomeCipher { keyring: self.keyring, key_id: self.record.hash_key.as_deref(), record: self.key };
         let outcome = if self.record.has_encrypted_outcome() { cipher.decrypt(stored)? } else { stored.clone() };
-        let render = if self.record.is_forwarded() || self.request.is_forwarded {
-            representation::render_forwarded
+        let convert = if self.record.is_forwarded() || self.request.is_forwarded {
+            Conversion::of_forwarded
         } else {
-            representation::render
+            Conversion::new
         };
         match (self.request.operation(), self.record_release(), self.client()) {
-            (Some(operation), Some(release), Some(client)) => render(&operation.lineage, release, client, outcome),
-            _ => Ok(outcome),
+            (Some(operation), Some(release), Some(client)) => {
+                Ok(Rendering::new(operation, convert(&operation.lineage, release, client)?, outcome))
+            }
+            _ => Ok(Rendering::as_stored(outcome)),
         }
     }
 }

@@ -5,11 +5,13 @@ mod comparison;
 mod details;
 mod first_attempt;
 mod key;
+mod rendering;
 mod routing;
 
 pub use self::comparison::{KnownKey, PLAIN_OVERRIDE};
 pub use self::first_attempt::{Fingerprint, FirstAttempt};
 pub use self::key::SentKey;
+pub use self::rendering::Rendering;
 pub use self::routing::{RoutedRequest, named_version};
 
 /// The highest `--max-depth`. Releases for a service always read to this depth: the service judges what is valid, and

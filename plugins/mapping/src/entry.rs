@@ -18,6 +18,7 @@ pub enum Entry {
     Values { at: Pointer, pairs: Vec<(Value, Value)> },
     Scaled { at: Pointer, exponent: i64 },
     Retyped { at: Pointer, to: Retype },
+    Decimal { at: Pointer, places: u8 },
     Custom { from: Vec<Pointer>, to: Vec<Pointer> },
 }
 
@@ -46,6 +47,8 @@ pub struct EntryText {
     #[serde(skip_serializing_if = "Option::is_none")]
     retyped: Option<Pointer>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    decimal: Option<Pointer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     custom: Option<Vec<Pointer>>,
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
     legacy_default: Option<Value>,
@@ -62,6 +65,8 @@ pub struct EntryText {
     by: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     r#as: Option<Retype>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    places: Option<Value>,
 }
 
 fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
@@ -108,10 +113,16 @@ impl EntryText {
         } else if let Some(at) = self.retyped.take() {
             let to = self.r#as.take().ok_or("`retyped` needs `as = \"string\"`, \"number\" or \"list\"")?;
             Entry::Retyped { at, to }
+        } else if let Some(at) = self.decimal.take() {
+            let places = self.places.take().and_then(|places| u8::try_from(places.as_u64()?).ok());
+            let usage = || format!("{at}: `decimal` needs `places` from 0 to 255, such as 2 for cents");
+            Entry::Decimal { places: places.ok_or_else(usage)?, at }
         } else if let Some(from) = self.custom.take() {
             Entry::Custom { from, to: self.take_to("`custom` needs `to = [\"/a/pointer\", …]`")? }
         } else {
-            return Err("an entry needs one of added, removed, moved, values, scaled, retyped or custom".into());
+            return Err(
+                "an entry needs one of added, removed, moved, values, scaled, retyped, decimal or custom".into()
+            );
         })
     }
 }
@@ -136,7 +147,8 @@ impl Entry {
             | Self::Removed { at, .. }
             | Self::Values { at, .. }
             | Self::Scaled { at, .. }
-            | Self::Retyped { at, .. } => vec![at],
+            | Self::Retyped { at, .. }
+            | Self::Decimal { at, .. } => vec![at],
             Self::Moved { from, to } => vec![from, to],
             Self::Custom { from, to } => from.iter().chain(to).collect(),
         }
@@ -150,7 +162,8 @@ impl Entry {
             | Self::Removed { at, .. }
             | Self::Values { at, .. }
             | Self::Scaled { at, .. }
-            | Self::Retyped { at, .. } => vec![at],
+            | Self::Retyped { at, .. }
+            | Self::Decimal { at, .. } => vec![at],
             Self::Moved { from, to } => vec![from, to],
             Self::Custom { from, to } => from.iter_mut().chain(to).collect(),
         };
@@ -209,6 +222,7 @@ impl From<Entry> for EntryText {
                 Self { scaled: Some(at), by, ..none }
             }
             Entry::Retyped { at, to } => Self { retyped: Some(at), r#as: Some(to), ..none },
+            Entry::Decimal { at, places } => Self { decimal: Some(at), places: Some(places.into()), ..none },
             Entry::Custom { from, to } => Self { custom: Some(from), to: Some(serde_json::json!(to)), ..none },
         }
     }

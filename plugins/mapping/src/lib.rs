@@ -10,6 +10,7 @@ mod pointer;
 mod program;
 pub mod schema;
 mod sources;
+pub mod spelling;
 mod transform;
 
 pub use entry::{Entry, EntryText, Retype};

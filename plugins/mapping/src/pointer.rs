@@ -73,6 +73,16 @@ impl Pointer {
         visit(&self.0, document, visitor)
     }
 
+    /// Replaces each text that this points to, unless `change` gives none for it.
+    pub fn rewrite_text(&self, document: &mut Value, change: impl Fn(&str) -> Option<String>) {
+        _ = self.visit(document, &mut |value| {
+            if let Some(text) = value.as_str().and_then(&change) {
+                *value = text.into();
+            }
+            Ok(())
+        });
+    }
+
     /// Takes out the value at a pointer without `*`, leaving its parents in place.
     pub fn take(&self, document: &mut Value) -> Option<Value> {
         take(document, &self.split_at_holder().1, 0)

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::json::Decimal;
 use crate::schema::Schema;
 use crate::transform::{Subject, in_parents};
 use crate::{Entry, Fault, Pointer, Transform, json};
@@ -88,6 +89,31 @@ impl Program {
 
     pub fn has_custom(&self) -> bool {
         self.0.iter().any(|transform| matches!(transform, Transform::Custom { .. }))
+    }
+
+    /// Where a request has text that an entry reads as a number, with the places of a `decimal` entry.
+    pub fn numbers_as_text(&self) -> impl Iterator<Item = (Pointer, Option<u8>)> {
+        self.0.iter().enumerate().filter_map(|(index, transform)| {
+            let (at, places) = match transform {
+                Transform::ToNumber(at) => (at, None),
+                Transform::ToMinorUnits(at, places) => (at, Some(*places)),
+                _ => return None,
+            };
+            let undo = |at, earlier: &Transform| earlier.clone().inverse().follow(at);
+            Some((self.0[..index].iter().rev().fold(at.clone(), undo), places))
+        })
+    }
+
+    /// The same request with each of [`Program::numbers_as_text`] spelled as the way back spells it.
+    pub fn respell(&self, mut document: Value) -> Value {
+        for (at, places) in self.numbers_as_text() {
+            let respelled = |text: &str| match places {
+                Some(places) => Decimal::parse_text(text).ok()?.to_fixed(places.into()),
+                None => Decimal::parse_any(text).map(|number| number.to_string()),
+            };
+            at.rewrite_text(&mut document, respelled);
+        }
+        document
     }
 
     /// What the declaration makes of a request, leaving out all that only a custom adapter can know.

@@ -22,5 +22,8 @@ pub const SOURCES: &[(&str, &str)] = files![
     "src/schema/mod.rs",
     "src/schema/place.rs",
     "src/sources.rs",
+    "src/spelling/limits.rs",
+    "src/spelling/mod.rs",
+    "src/spelling/timestamp.rs",
     "src/transform.rs",
 ];

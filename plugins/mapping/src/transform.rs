@@ -22,6 +22,9 @@ pub enum Transform {
     Scale(Pointer, i64),
     ToString(Pointer),
     ToNumber(Pointer),
+    /// From decimal text with this many places to a whole number.
+    ToMinorUnits(Pointer, u8),
+    ToDecimalText(Pointer, u8),
     Wrap(Pointer),
     Unwrap(Pointer),
     Custom {
@@ -48,6 +51,7 @@ impl Transform {
             Entry::Retyped { at, to: Retype::String } => Self::ToString(at),
             Entry::Retyped { at, to: Retype::Number } => Self::ToNumber(at),
             Entry::Retyped { at, to: Retype::List } => Self::Wrap(at),
+            Entry::Decimal { at, places } => Self::ToMinorUnits(at, places),
             Entry::Custom { from, to } => Self::Custom { from, to },
         };
         match direction {
@@ -56,7 +60,7 @@ impl Transform {
         }
     }
 
-    fn inverse(self) -> Self {
+    pub(crate) fn inverse(self) -> Self {
         match self {
             Self::Add(at, default) => Self::Remove(at, default),
             Self::Remove(at, default) => Self::Add(at, default),
@@ -65,6 +69,8 @@ impl Transform {
             Self::Scale(at, exponent) => Self::Scale(at, -exponent),
             Self::ToString(at) => Self::ToNumber(at),
             Self::ToNumber(at) => Self::ToString(at),
+            Self::ToMinorUnits(at, places) => Self::ToDecimalText(at, places),
+            Self::ToDecimalText(at, places) => Self::ToMinorUnits(at, places),
             Self::Wrap(at) => Self::Unwrap(at),
             Self::Unwrap(at) => Self::Wrap(at),
             Self::Custom { from, to } => Self::Custom { from: to, to: from },
@@ -123,6 +129,18 @@ impl Transform {
                 let number = Decimal::parse(text)?;
                 let keeps_spelling = subject == Subject::Response || number.to_string() == text;
                 keeps_spelling.then(|| number.to_value()).ok_or("this is not the canonical text of a number")
+            }),
+            Self::ToMinorUnits(at, places) => convert_unless_null(at, document, |value| {
+                let amount = Decimal::parse_text(value.as_str().ok_or("only text can be a decimal amount")?)?;
+                if amount.places() > usize::from(*places) {
+                    return Err("this has more decimal places than the other release can say");
+                }
+                Ok(amount.scaled((*places).into())?.to_value())
+            }),
+            Self::ToDecimalText(at, places) => convert_unless_null(at, document, |value| {
+                let not_whole = "only a whole number can become decimal text";
+                let amount = Decimal::of(&value).ok_or(not_whole)?.scaled(-i64::from(*places))?;
+                Ok(amount.to_fixed((*places).into()).ok_or(not_whole)?.into())
             }),
             Self::Wrap(at) => convert(at, document, |value| Ok(vec![value].into())),
             Self::Unwrap(at) => convert(at, document, |value| match value {

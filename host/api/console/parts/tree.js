@@ -9,7 +9,7 @@ const GAP_PX = { x: 120, y: 24 };
 const BEND_PX = 36;
 const LABEL_LINE_PX = 15;
 const MAX_LABEL_LINES = 3;
-const ENTRY_KINDS = ["added", "removed", "moved", "values", "scaled", "retyped", "custom"];
+const ENTRY_KINDS = ["added", "removed", "moved", "values", "scaled", "retyped", "decimal", "custom"];
 
 /** @typedef {{ release: Release, x: number, y: number, parent?: Place }} Place */
 

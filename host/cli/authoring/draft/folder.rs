@@ -150,9 +150,11 @@ impl Folder {
         let only = |is_read: fn(&str) -> bool| accepted.binary_types.is_empty() && accepted.all().all(is_read);
         match self.keys["canonicalizer"].as_str().unwrap_or_default() {
             _ if schema.is_none() => return,
-            "json@1.0.0" if only(media::is_json) => return,
-            "form@1.0.0" if only(media::is_form) => return,
-            "content@1.0.0" | "form@1.0.0" | "json@1.0.0" => self.set("canonicalizer", Some("content@1.0.0")),
+            "json@1.0.0" | "json@1.1.0" if only(media::is_json) => return,
+            "form@1.0.0" | "form@1.1.0" if only(media::is_form) => return,
+            "content@1.0.0" | "form@1.0.0" | "form@1.1.0" | "json@1.0.0" | "json@1.1.0" => {
+                self.set("canonicalizer", Some("content@1.0.0"))
+            }
             _ => return,
         }
         let options = self.keys.entry("canonicalizer_options").or_insert_with(|| Table::new().into());

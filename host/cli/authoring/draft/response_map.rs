@@ -50,8 +50,14 @@ impl Comparison {
         }
         let [was, is] = [old, new].map(|place| place.kinds().without(Kinds::NULL));
         if was != Kinds::NONE && is != Kinds::NONE && !was.has(is) {
+            let amounts = match (was, is) {
+                (Kinds::STRING, Kinds::NUMBER) => {
+                    format!(" If \"10.50\" becomes 1050, add {{ decimal = \"{at}\", places = 2 }}.")
+                }
+                _ => String::new(),
+            };
             let what = format!(
-                "its type changes from {was} to {is}. How does one become the other? Add a `retyped`, `values` or `moved` entry."
+                "its type changes from {was} to {is}. How does one become the other? Add a `retyped`, `values` or `moved` entry.{amounts}"
             );
             return self.map.open.push(gap(at.clone(), what, GapKind::Other));
         }

@@ -296,7 +296,7 @@ fn listed(nodes: &[&Node]) -> Option<Vec<Value>> {
 }
 
 /// A JSON Pointer to the first value that lies along `path`.
-fn locate(value: &Value, path: &[Segment]) -> Option<String> {
+pub fn locate(value: &Value, path: &[Segment]) -> Option<String> {
     let Some((first, rest)) = path.split_first() else { return Some(String::new()) };
     let below = |key: &str, child| Some(format!("/{}{}", escape(key), locate(child, rest)?));
     match (first, value) {

@@ -4,6 +4,7 @@ mod fields;
 mod generator;
 mod samples;
 mod shrink;
+mod spellings;
 
 use std::collections::HashSet;
 
@@ -12,10 +13,12 @@ use serde_json::Value;
 
 use self::generator::Generator;
 pub use self::generator::example;
+use self::spellings::Spelled;
 use super::Refusal;
 use super::findings::Findings;
 use crate::protocol::CanonicalRequest;
 use crate::release::reading::unless_refused;
+use crate::release::stock_options::merging_options;
 use crate::release::{PluginError, ReadError, ReadRefusal, Release, Translation};
 use crate::sandbox::Meter;
 
@@ -39,7 +42,7 @@ pub fn of_canonicalizer(release: &Release) -> Result<Report, Refusal> {
     let (definition, trial) = (&release.definition, Trial { release, step: None, changed: &[] });
     let is_stock = ["content", "form", "json"].contains(&definition.canonicalizer.name.as_str());
     let is_unedited = definition.volatile.values().all(Pointer::is_parameter)
-        && !definition.canonicalizer_options.contains_key("unordered");
+        && merging_options().all(|(option, _)| !definition.canonicalizer_options.contains_key(option));
     Ok(if is_stock && is_unedited { trial.run_on_defaults()? } else { trial.run()? }.report)
 }
 
@@ -92,18 +95,22 @@ impl Trial<'_> {
         let fields = fields::of(self.release.schema()?.graph());
         let usual = (REQUEST_BUDGET / fields.len().max(1)).clamp(*SAMPLES_PER_FIELD.start(), *SAMPLES_PER_FIELD.end());
         let mut tally = Tally::default();
+        let spelled_fields = self.spelled_fields()?;
         if let Some(minimal) = generator.minimal() {
             self.count(&minimal, true, &mut tally)?;
         }
         for field in &fields {
             let is_changed = self.changed.iter().any(|at| field.starts_with(at) && field.0.len() <= at.0.len() + 1);
-            let variants = generator.variants(field, if is_changed { SAMPLES_PER_CHANGED_FIELD } else { usual });
+            let mut variants = generator.variants(field, if is_changed { SAMPLES_PER_CHANGED_FIELD } else { usual });
+            let spelled = spelled_fields.iter().find(|spelled| spelled.is_at(field));
+            spelled.iter().for_each(|spelled| spelled.add_variants(&mut variants));
             let mut read = Vec::new();
             for (index, document) in variants.iter().enumerate() {
                 read.extend(self.count(document, index == 0, &mut tally)?.map(|canonical| (document, canonical)));
             }
             match read.as_slice() {
                 [] => tally.report.unexercised.push(field.to_string()),
+                _ if let Some(merged) = spelled.filter(|spelled| spelled.is_merged) => merged.check_merged(&read)?,
                 _ => self.check_not_ignored(field, &read)?,
             }
         }
@@ -135,6 +142,12 @@ impl Trial<'_> {
             }
         }
         Ok(tally)
+    }
+
+    fn spelled_fields(&self) -> Result<Vec<Spelled>, PluginError> {
+        let program = self.step.map(|(parent, child, direction)| child.program(parent, direction)).transpose()?;
+        let numbers_as_text = program.into_iter().flat_map(|program| program.numbers_as_text());
+        Ok(spellings::fields_of(self.release, numbers_as_text.filter_map(|(at, places)| places.map(|_| at))))
     }
 
     /// Whether the requests are the new release's. The parent's canonicalizer was tried when it was published.
@@ -180,8 +193,10 @@ impl Trial<'_> {
         let request = match self.release.read_document(meter, document) {
             Ok(request) => request,
             Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault))) if self.tries_canonicalizer() => {
+                let cure = self.spelled_fields()?.iter().find_map(|spelled| spelled.cure(document, &fault.pointer));
+                let cure = cure.as_deref().unwrap_or("correct the schema's `default` there, or the plugin");
                 return Ok(Finding::Faulty(format!(
-                    "{plugin} turns a valid request into an invalid one ({fault}); correct the schema's `default` there, or the plugin"
+                    "{plugin} turns a valid request into an invalid one ({fault}); {cure}"
                 )));
             }
             Err(ReadError::Refused(_)) => return Ok(Finding::Skipped),

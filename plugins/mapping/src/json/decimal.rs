@@ -46,6 +46,22 @@ impl Decimal {
             .scaled(exponent.parse().unwrap_or(i64::MAX))
     }
 
+    /// Reads an amount that is written as text: digits, with an optional sign and an optional point.
+    pub fn parse_text(text: &str) -> Result<Self, &'static str> {
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
+            return Err("this is not decimal text, such as \"10.50\"");
+        }
+        let sign = if text.starts_with('-') { "-" } else { "" };
+        Self::parse(&format!("{sign}{:0>1}.{fraction}0", whole.trim_start_matches('0')))
+    }
+
+    /// Reads a JSON number or decimal text.
+    pub fn parse_any(text: &str) -> Option<Self> {
+        Self::parse(text).or_else(|_| Self::parse_text(text)).ok()
+    }
+
     pub fn of(value: &Value) -> Option<Self> {
         Self::parse(value.as_number()?.as_str()).ok()
     }
@@ -65,6 +81,20 @@ impl Decimal {
     /// The `n` for which this is `10^n`.
     pub fn power_of_ten(&self) -> Option<i64> {
         (!self.negative && self.digits == "1").then_some(self.point - 1)
+    }
+
+    /// How many digits it needs after the point.
+    pub fn places(&self) -> usize {
+        usize::try_from(self.digits.len() as i64 - self.point).unwrap_or(0)
+    }
+
+    /// Its text with exactly `places` digits after the point and no exponent, unless that would round it.
+    pub fn to_fixed(&self, places: usize) -> Option<String> {
+        let zeros = usize::try_from(self.point + places as i64 - self.digits.len() as i64).ok()?;
+        let digits = format!("{:0>1$}", self.digits.clone() + &"0".repeat(zeros), places + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - places);
+        let (sign, point) = (if self.negative { "-" } else { "" }, if places > 0 { "." } else { "" });
+        Some([sign, whole, point, fraction].concat())
     }
 
     pub fn to_value(&self) -> Value {

@@ -34,6 +34,7 @@ fn translate(configuration: &[u8], direction: Direction, document: &str) -> Resu
     quirk::fail_on_rare(quirk, document);
     let text = adapter::translate(configuration, direction, document, |document, taken| match quirk {
         "splits-ports" => port::translate(direction, document, taken),
+        "counts-cents" => count_cents(direction, document, &taken[0]),
         "adds-a-suffix" => toggle_suffix(direction, document, &taken[0]),
         _ => rename(quirk, direction, document, &taken[0]),
     })?;
@@ -69,6 +70,19 @@ fn rename(quirk: &str, direction: Direction, document: &mut Value, taken: &Point
         (Direction::Down, _) => ("old", value),
     };
     document["body"][name] = value;
+    Ok(())
+}
+
+/// Carries text with exactly two places at `/body/old` to cents at `/body/new`, or back.
+fn count_cents(direction: Direction, document: &mut Value, taken: &Pointer) -> Result<(), Fault> {
+    let Some(value) = taken.take(document) else { return Ok(()) };
+    let text = |cents: u64| format!("{}.{:02}", cents / 100, cents % 100);
+    let cents = |sent: &str| sent.replace('.', "").parse().ok().filter(|cents| text(*cents) == sent);
+    let (name, value) = match direction {
+        Direction::Up => ("new", value.as_str().and_then(cents).map(Value::from)),
+        Direction::Down => ("old", value.as_u64().map(|cents| text(cents).into())),
+    };
+    document["body"][name] = value.ok_or_else(|| Fault::new(taken.to_string(), "this is no amount"))?;
     Ok(())
 }
 
