@@ -23,12 +23,15 @@ pub enum Change {
     Narrow,
     FlipDefault,
     Custom,
+    Decimal,
+    RetypeAmount,
+    MergeSpellings,
 }
 
 use Change::*;
 
 pub const WITHIN_MAJOR: [Change; 3] = [AddOptional, AddWithDefault, Widen];
-pub const ALL: [Change; 14] = [
+pub const ALL: [Change; 17] = [
     AddOptional,
     AddWithDefault,
     Widen,
@@ -43,6 +46,9 @@ pub const ALL: [Change; 14] = [
     Narrow,
     FlipDefault,
     Custom,
+    Decimal,
+    RetypeAmount,
+    MergeSpellings,
 ];
 
 /// A release in the making.
@@ -60,6 +66,9 @@ impl Step {
     pub fn first(random: &mut ChaCha8Rng) -> Self {
         let mut step = Self::from(Dialect::default(), 0, 0);
         [AddRequired, AddRequired, AddWithDefault, AddOptional].into_iter().for_each(|change| step.add(change, random));
+        step.add(AddOptional, random);
+        let amount = step.dialect.0.values_mut().next_back().unwrap();
+        amount.spelling = Spelling::Amount { merges: false };
         Self::from(step.dialect, step.facts_so_far, 0)
     }
 
@@ -102,9 +111,19 @@ impl Step {
     fn alter(&mut self, change: Change, fact: &Fact) -> bool {
         let old = self.dialect.0[fact].clone();
         let (mut new, at) = (old.clone(), old.pointer());
-        let scalar_at = if old.is_list { format!("{at}/*") } else { at.clone() };
+        let scalar_at = old.scalar_pointer();
         let retyped = |at: &str, kind: &str| format!(r#"{{ retyped = "{at}", as = "{kind}" }}"#);
         match (change, old.spelling) {
+            (Decimal, Spelling::Amount { .. }) => {
+                new.spelling = Spelling::Number { exponent: 2 };
+                self.entries.push(format!(r#"{{ decimal = "{scalar_at}", places = 2 }}"#));
+            }
+            (RetypeAmount, Spelling::Amount { .. }) => {
+                new.spelling = Spelling::Number { exponent: 0 };
+                self.entries.push(retyped(&scalar_at, "number"));
+            }
+            (MergeSpellings, Spelling::Amount { merges }) => new.spelling = Spelling::Amount { merges: !merges },
+            (Widen | Narrow | Reword | Custom, Spelling::Amount { .. }) => return false,
             (Widen, _) => new.highest += 1,
             // Implied values and defaults are 0 or 1, and so stay allowed.
             (Narrow, _) if old.highest > 1 => new.highest -= 1,

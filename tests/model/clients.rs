@@ -27,9 +27,16 @@ impl Run<'_> {
             intent.insert(fact.clone(), random.random_range(0..=field.highest));
         }
         intent.retain(|fact, value| fact.implied != Some(*value));
-        let body = release.dialect.write(&intent, random.random());
+        let body = release.dialect.write_spelled(&intent, random.random(), random.random());
         let text = if random.random() { body.to_string() } else { format!("{body:#}") };
         (RawRequest { major: release.major, text }, intent)
+    }
+
+    /// The request of a first attempt. Half of them have the amount, whose spellings make steps inexact.
+    fn first_request(&mut self) -> (RawRequest, Intent) {
+        let amount = self.tree.0[0].dialect.amount().map(|(fact, _)| (fact.clone(), 0));
+        let intent = Intent::from_iter(amount.filter(|_| self.random.random()));
+        self.request_near(&intent, 0.6)
     }
 
     fn fresh_key(&mut self) -> String {
@@ -53,7 +60,14 @@ impl Run<'_> {
             None => self.tree.new_key(raw).map_or_else(|refusal| (refusal, None), |it| (&["executed"][..], Some(it))),
         };
         let known = self.known.get(key);
+        let is_same_intent = known.is_some_and(|known| self.tree.is_same_intent(&known.record, raw));
+        let crosses_inexact_step = known.is_some_and(|Known { record, .. }| {
+            self.tree
+                .read_retry(record, raw)
+                .is_some_and(|(reader, _)| self.tree.is_inexact_between(reader, record.reader))
+        });
         let violation = match verdict.as_str() {
+            "key-reused" if is_same_intent => Some("key-reused for the same intent"),
             "replayed" if known.is_some_and(|known| known.outcome != reply.body) => Some("a false replay"),
             verdict if allowed.contains(&verdict) => None,
             "executed" if known.is_some() => Some("a double execution"),
@@ -67,6 +81,9 @@ impl Run<'_> {
         }
         let crosses = record_was.is_some_and(|(first, _)| first.major != raw.major);
         self.report.seen(if crosses { format!("{verdict} across majors") } else { verdict.clone() });
+        if is_same_intent && crosses_inexact_step {
+            self.report.seen(format!("the same intent {verdict} across an inexact step"));
+        }
         if let Some(record) = record.filter(|_| verdict == "executed") {
             let release = self.tree.0[record.release].version();
             if reply.json()["release"] != release {
@@ -79,7 +96,7 @@ impl Run<'_> {
 
     /// Three copies of a first attempt, at once.
     pub fn race(&mut self) {
-        let (key, (raw, _)) = (self.fresh_key(), self.request_near(&Intent::new(), 0.6));
+        let (key, (raw, _)) = (self.fresh_key(), self.first_request());
         let copies = [(); 3].map(|()| self.request(&key, &raw));
         let mut replies = std::thread::scope(|scope| {
             copies.each_ref().map(|copy| scope.spawn(|| copy.send())).map(|thread| thread.join().unwrap())
@@ -97,7 +114,7 @@ impl Run<'_> {
 
     /// Two requests under one key, and then in the other order under another.
     pub fn send_in_both_orders(&mut self) {
-        let (one, intent) = self.request_near(&Intent::new(), 0.6);
+        let (one, intent) = self.first_request();
         let (other, _) = self.request_near(&intent, 0.25);
         let [forward, backward] = [(&one, &other), (&other, &one)].map(|(first, second)| {
             let key = self.fresh_key();
@@ -105,7 +122,13 @@ impl Run<'_> {
         });
         let (Ok(first), Ok(second)) = (self.tree.new_key(&one), self.tree.new_key(&other)) else { return };
         // Upgrading can carry a record onto a branch that the other request's reader cannot be compared with.
-        let is_exempt = self.tree.defaults_clash(first.release, second.release);
+        let has_clash = self.tree.defaults_clash(first.release, second.release);
+        // Across an inexact step, only one of the two orders may leave a record that can be compared.
+        let mut ways =
+            [first.reader, second.reader].into_iter().flat_map(|it| [(it, first.release), (it, second.release)]);
+        let is_inexact = ways.any(|(reader, release)| self.tree.is_inexact_between(reader, release));
+        let is_doubted = [&forward, &backward].iter().any(|it| it.as_deref() == Some("needs-reconciliation"));
+        let is_exempt = has_clash || (is_inexact && is_doubted);
         if forward != backward && !is_exempt {
             let detail = format!("{one:?} and then {other:?} got {forward:?}, and the reverse got {backward:?}");
             self.violation("a verdict depends on arrival order", detail);
@@ -118,7 +141,7 @@ impl Run<'_> {
         let records: Vec<_> = self.known.iter().map(|(key, known)| (key.clone(), known.record.clone())).collect();
         for (key, record) in &records {
             self.send(key, &record.first);
-            let expected = json!({ "body": self.tree.0[record.release].dialect.write(&record.intent, false) });
+            let expected = json!({ "body": self.tree.0[record.release].dialect.write_spelled(&record.intent, false, record.is_padded) });
             let ran: Vec<Value> =
                 calls.iter().filter(|row| row[0] == *key).map(|row| row[1].parse().unwrap()).collect();
             if ran != [expected.clone()] {

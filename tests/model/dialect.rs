@@ -20,9 +20,19 @@ pub type Intent = BTreeMap<Fact, u8>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Spelling {
-    Number { exponent: i32 },
-    Digits { exponent: i32 },
-    Word { table: usize },
+    Number {
+        exponent: i32,
+    },
+    Digits {
+        exponent: i32,
+    },
+    Word {
+        table: usize,
+    },
+    /// Text with two spellings: "2", and the padded "2.00". Only one fact of a tree is ever spelled so.
+    Amount {
+        merges: bool,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -47,7 +57,24 @@ impl Field {
             Spelling::Number { exponent } => digits(exponent).parse().unwrap(),
             Spelling::Digits { exponent } => digits(exponent).into(),
             Spelling::Word { table } => format!("word-{table}-{value}").into(),
+            Spelling::Amount { .. } => digits(0).into(),
         }
+    }
+
+    pub fn is_amount(&self) -> bool {
+        matches!(self.spelling, Spelling::Amount { .. })
+    }
+
+    pub fn scalar_pointer(&self) -> String {
+        self.pointer() + if self.is_list { "/*" } else { "" }
+    }
+
+    /// The other spelling of a JSON value that holds an amount.
+    fn padded(&self, json: Value, value: u8) -> Value {
+        let digits = value + 1;
+        let padded =
+            || json.to_string().replace(&format!("\"{digits}\""), &format!("\"{digits}.00\"")).parse().unwrap();
+        if self.is_amount() { padded() } else { json }
     }
 
     pub fn spell(&self, value: u8) -> Value {
@@ -60,7 +87,10 @@ impl Field {
     }
 
     fn schema(&self) -> Value {
-        let mut schema = json!({ "enum": (0..=self.highest).map(|value| self.scalar(value)).collect::<Value>() });
+        let spellings = |value| [self.scalar(value), self.padded(self.scalar(value), value)];
+        let mut listed: Vec<_> = (0..=self.highest).flat_map(spellings).collect();
+        listed.dedup();
+        let mut schema = json!({ "enum": listed });
         if self.is_list {
             schema = json!({ "type": "array", "items": schema, "minItems": 1, "maxItems": 1 });
         }
@@ -87,14 +117,28 @@ impl Dialect {
         self.0.get(fact).is_some_and(|field| value <= field.highest)
     }
 
+    pub fn amount(&self) -> Option<(&Fact, &Field)> {
+        self.0.iter().find(|(_, field)| field.is_amount())
+    }
+
+    /// Whether its canonicalizer takes the two spellings of an amount for one.
+    pub fn merges(&self) -> bool {
+        self.amount().is_some_and(|(_, field)| field.spelling == Spelling::Amount { merges: true })
+    }
+
     pub fn can_say(&self, intent: &Intent) -> bool {
         intent.iter().all(|(fact, value)| self.has_word_for(fact, *value))
     }
 
     pub fn write(&self, intent: &Intent, omits_defaults: bool) -> Value {
+        self.write_spelled(intent, omits_defaults, false)
+    }
+
+    pub fn write_spelled(&self, intent: &Intent, omits_defaults: bool, is_padded: bool) -> Value {
         let members = self.0.iter().filter_map(|(fact, field)| {
             let value = intent.get(fact).copied().or(fact.implied)?;
-            (!omits_defaults || field.default != Some(value)).then(|| (field.path[0].clone(), field.member(value)))
+            let member = if is_padded { field.padded(field.member(value), value) } else { field.member(value) };
+            (!omits_defaults || field.default != Some(value)).then(|| (field.path[0].clone(), member))
         });
         members.collect()
     }
@@ -104,7 +148,9 @@ impl Dialect {
         let (mut unread, mut intent) = (body.as_object()?.clone(), Intent::new());
         for (fact, field) in &self.0 {
             let value = match unread.remove(&field.path[0]) {
-                Some(member) => (0..=field.highest).find(|value| field.member(*value) == member)?,
+                Some(member) => (0..=field.highest).find(|&value| {
+                    field.member(value) == member || field.padded(field.member(value), value) == member
+                })?,
                 None if fact.implied.is_none() => continue,
                 None => field.default?,
             };

@@ -24,7 +24,7 @@ const RELEASES_PER_TREE: usize = 8;
 const ACTIONS_PER_RELEASE: usize = 40;
 
 /// What a run must have met, besides every kind of change. Otherwise finding no violation would prove little.
-const MUST_BE_SEEN: [&str; 15] = [
+const MUST_BE_SEEN: [&str; 17] = [
     "Minor",
     "Upgrade",
     "UpgradeOrKeep",
@@ -37,6 +37,8 @@ const MUST_BE_SEEN: [&str; 15] = [
     "replayed across majors",
     "key-reused across majors",
     "needs-reconciliation across majors",
+    "the same intent replayed across an inexact step",
+    "the same intent needs-reconciliation across an inexact step",
     "release-not-active",
     "request-invalid",
     "version-retired",

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::Run;
-use super::changes::{Step, WITHIN_MAJOR};
+use super::changes::{Change, Step, WITHIN_MAJOR};
 use super::oracle::{Link, Release, State};
 use crate::gallery::quirky_step;
 use crate::support::project::{LOG_CALL, Spec};
@@ -23,9 +23,10 @@ impl Run<'_> {
                 let step = Step::from(from.dialect.clone(), from.facts_so_far, id);
                 if from.state != State::Retired && random.random_bool(0.45) {
                     let minor = tree[self.tree.latest_of(from.major).unwrap()].minor + 1;
-                    (from.major, minor, Link::Minor, step.change(&WITHIN_MAJOR, 1, random))
+                    let changes = [&WITHIN_MAJOR[..], &[Change::MergeSpellings]].concat();
+                    (from.major, minor, Link::Minor, step.change(&changes, 1, random))
                 } else {
-                    let link = if random.random_bool(0.12) {
+                    let link = if random.random_bool(0.25) {
                         Link::Incompatible
                     } else {
                         *MAPPED_LINKS.choose(random).unwrap()
@@ -34,7 +35,7 @@ impl Run<'_> {
                         tree.iter().map(|release| release.major).max().unwrap() + 1,
                         0,
                         link,
-                        step.change(self.changes, 4, random),
+                        step.change(self.changes, 5, random),
                     )
                 }
             }
@@ -78,7 +79,11 @@ impl Run<'_> {
         let release = &self.tree.0[id];
         let (version, schema) = (release.version(), release.dialect.schema());
         let effect = LOG_CALL.replace("'id', id", &format!("'id', id, 'release', '{version}'"));
-        let spec = Spec::new(&version, &schema).operation(&self.operation).effect(&effect);
+        let mut spec = Spec::new(&version, &schema).operation(&self.operation).effect(&effect);
+        if let Some((_, amount)) = release.dialect.amount().filter(|_| release.dialect.merges()) {
+            let option = format!("canonicalizer_options.decimal = ['{}']", amount.scalar_pointer());
+            spec = spec.canonicalizer("json@1.1.0").keys(&option);
+        }
         let (from, entries) = (release.parent.map(|id| self.tree.0[id].version()), release.entries.join(", "));
         let mapped = |spec: Spec, from| match entries.contains("{ custom") {
             true => quirky_step(spec, from, &entries, "adds-a-suffix"),

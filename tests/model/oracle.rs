@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::dialect::{Dialect, Fact, Intent};
+use super::dialect::{Dialect, Fact, Intent, Spelling};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -50,6 +50,11 @@ impl RawRequest {
     fn body(&self) -> Value {
         serde_json::from_str(&self.text).unwrap()
     }
+
+    /// Whether its amount is still padded once this release has read it.
+    fn is_padded_in(&self, release: &Release) -> bool {
+        self.text.contains(".00\"") && !release.dialect.merges()
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -58,6 +63,16 @@ pub struct Record {
     pub intent: Intent,
     pub reader: usize,
     pub release: usize,
+    /// How that release got the amount.
+    pub is_padded: bool,
+}
+
+/// A request on its way from one release to another.
+#[derive(Clone, Copy)]
+struct Carried {
+    is_padded: bool,
+    /// Every step so far has an equivalent for it.
+    has_equivalent: bool,
 }
 
 /// The verdicts that the rules allow. There are two only where the rules leave the choice of a refusal open.
@@ -100,22 +115,54 @@ impl Tree {
         ones.iter().any(|one| others.iter().any(|it| it.first_name == one.first_name && it.implied != one.implied))
     }
 
+    /// Each step from one release to another, as the release that it leaves and the one that it reaches.
+    fn steps(&self, from: usize, to: usize) -> Vec<(usize, usize)> {
+        let parent = |id: usize| self.0[id].parent.unwrap();
+        let down = self.branch(from, to).into_iter().map(|id| (id, parent(id)));
+        down.chain(self.branch(to, from).into_iter().rev().map(|id| (parent(id), id))).collect()
+    }
+
+    /// How the two sides of a step spell the amount, the parent first, if the parent has it as text and the child has it.
+    fn amount_across(&self, (from, to): (usize, usize)) -> Option<(&Fact, Spelling, Spelling)> {
+        let (fact, older) = self.0[from.min(to)].dialect.amount()?;
+        Some((fact, older.spelling, self.0[from.max(to)].dialect.0.get(fact)?.spelling))
+    }
+
+    pub fn is_inexact_between(&self, one: usize, other: usize) -> bool {
+        self.steps(one, other).into_iter().filter_map(|step| self.amount_across(step)).any(|(_, old, new)| old != new)
+    }
+
+    fn carry(&self, intent: &Intent, carried: Carried, step @ (from, to): (usize, usize)) -> Carried {
+        let target = &self.0[to].dialect;
+        let (is_padded, takes_spelling) = match self.amount_across(step).filter(|(fact, ..)| intent.contains_key(fact))
+        {
+            None => (false, true),
+            // A `decimal` entry takes both spellings, and gives back the padded one.
+            Some((.., Spelling::Number { exponent: 2 })) => (to < from && !target.merges(), true),
+            Some(_) if target.amount().is_none() || target.merges() => (false, !carried.is_padded),
+            Some(_) => (carried.is_padded, true),
+        };
+        Carried { is_padded, has_equivalent: carried.has_equivalent && takes_spelling && target.can_say(intent) }
+    }
+
     /// The record that a new key makes, or its refusal.
     pub fn new_key(&self, raw: &RawRequest) -> Result<Record, Allowed> {
         let read = self.reader(raw.major).and_then(|id| Some((id, self.0[id].dialect.read(&raw.body())?)));
         let (reader, intent) = read.ok_or_else(|| self.refusal(raw))?;
         let descends = |id, release: &Release| release.state == State::Active && self.ancestry(id).contains(&reader);
-        let mut release = reader;
-        for id in self.branch(self.highest(descends).unwrap(), reader).into_iter().rev() {
+        let mut carried = Carried { is_padded: raw.is_padded_in(&self.0[reader]), has_equivalent: true };
+        let (mut release, mut is_padded) = (reader, carried.is_padded);
+        for step @ (_, id) in self.steps(reader, self.highest(descends).unwrap()) {
             let next = &self.0[id];
-            match (next.link, next.dialect.can_say(&intent)) {
+            carried = self.carry(&intent, carried, step);
+            match (next.link, carried.has_equivalent) {
                 (Link::Upgrade, false) => return Err(&["request-invalid"]),
                 (Link::Keep | Link::Incompatible, _) | (_, false) => break,
-                _ if next.state == State::Active => release = id,
+                _ if next.state == State::Active => (release, is_padded) = (id, carried.is_padded),
                 _ => {}
             }
         }
-        Ok(Record { first: raw.clone(), intent, reader, release })
+        Ok(Record { first: raw.clone(), intent, reader, release, is_padded })
     }
 
     fn refusal(&self, raw: &RawRequest) -> Allowed {
@@ -132,23 +179,54 @@ impl Tree {
         }
     }
 
+    /// The release that reads a retry, and what it reads.
+    pub fn read_retry(&self, record: &Record, raw: &RawRequest) -> Option<(usize, Intent)> {
+        let remembered = (record.first.major == raw.major).then_some(record.reader);
+        let mut readers = [remembered, self.reader(raw.major), self.latest_of(raw.major)].into_iter().flatten();
+        readers.find_map(|id| Some((id, self.0[id].dialect.read(&raw.body())?)))
+    }
+
+    /// Whether the two ask for the same. A table says that a value which it does not list is no value of the other side.
+    fn has_same_facts(&self, record: &Record, reader: usize, intent: &Intent) -> bool {
+        let is_unlisted = |(from, to): (usize, usize)| {
+            let (parent, child) = (from.min(to), from.max(to));
+            let has_table = |fact| {
+                self.0[child].dialect.0.get(fact).is_some_and(|it| it.spelling == Spelling::Word { table: child })
+            };
+            intent.iter().any(|(fact, value)| has_table(fact) && !self.0[parent].dialect.has_word_for(fact, *value))
+        };
+        *intent == record.intent && !self.steps(reader, record.release).into_iter().any(is_unlisted)
+    }
+
+    /// Whether a new key for this retry would run the recorded mutation again. Two spellings of an amount are two
+    /// intents only where releases that tell them apart have read both.
+    pub fn is_same_intent(&self, record: &Record, raw: &RawRequest) -> bool {
+        self.read_retry(record, raw).is_some_and(|(reader, intent)| {
+            let is_spelled_alike =
+                raw.is_padded_in(&self.0[reader]) == record.first.is_padded_in(&self.0[record.reader]);
+            self.has_same_facts(record, reader, &intent)
+                && (is_spelled_alike || self.is_inexact_between(reader, record.reader))
+        })
+    }
+
     pub fn known_key(&self, record: &Record, raw: &RawRequest) -> Allowed {
         if *raw == record.first {
             return &["replayed"];
         }
-        let remembered = (record.first.major == raw.major).then_some(record.reader);
-        let mut readers = [remembered, self.reader(raw.major), self.latest_of(raw.major)].into_iter().flatten();
-        let Some((reader, intent)) = readers.find_map(|id| Some((id, self.0[id].dialect.read(&raw.body())?))) else {
+        let Some((reader, intent)) = self.read_retry(record, raw) else {
             return &["request-invalid", "needs-reconciliation"];
         };
-        let steps = [self.branch(reader, record.release), self.branch(record.release, reader)].concat();
-        let can_cross =
-            |&id: &usize| [id, self.0[id].parent.unwrap()].iter().all(|&id| self.0[id].dialect.can_say(&intent));
-        if steps.iter().any(|&id| self.0[id].link == Link::Incompatible) || self.defaults_clash(reader, record.release)
-        {
+        let steps = self.steps(reader, record.release);
+        let is_incompatible = steps.iter().any(|&(from, to)| self.0[from.max(to)].link == Link::Incompatible);
+        let read = Carried { is_padded: raw.is_padded_in(&self.0[reader]), has_equivalent: true };
+        let carried = steps.into_iter().fold(read, |carried, step| self.carry(&intent, carried, step));
+        let is_recorded = self.has_same_facts(record, reader, &intent) && carried.is_padded == record.is_padded;
+        if is_incompatible || self.defaults_clash(reader, record.release) {
             &["needs-reconciliation"]
-        } else if intent == record.intent && steps.iter().all(can_cross) {
+        } else if is_recorded && carried.has_equivalent {
             &["replayed"]
+        } else if is_recorded || self.is_inexact_between(reader, record.reader) {
+            &["needs-reconciliation"]
         } else {
             &["key-reused"]
         }
