@@ -16,14 +16,7 @@ use crate::sandbox::{Body, Meter, Plugin, Request, stock};
 pub const JSON: &str = "application/json";
 pub const FORM: &str = "application/x-www-form-urlencoded";
 
-/// The stock canonicalizer that others are compared with. Stored releases were declared against it, so it never changes.
-pub static REFERENCE_SHA256: LazyLock<Digest> = LazyLock::new(|| Digest::of(stock::CONTENT));
-
-/// Goes by the plugin's bytes, since anyone can give a plugin a stock name and a later version.
-pub fn is_stock(plugin: &Plugin) -> bool {
-    static HASHES: LazyLock<Vec<Digest>> = LazyLock::new(|| stock::COMPONENTS.iter().map(Digest::of).collect());
-    HASHES.contains(&plugin.sha256)
-}
+pub static REFERENCE_SHA256: LazyLock<Digest> = LazyLock::new(|| Digest::of(stock::REFERENCE));
 
 pub struct Declaration {
     normalizes: BTreeSet<Pointer>,

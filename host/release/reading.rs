@@ -6,12 +6,12 @@ use canonhost_mapping::media::{self, Format};
 use canonhost_mapping::{Fault, form, json};
 use serde_json::Value;
 
-use super::normalizing::{FORM, JSON, is_stock};
+use super::normalizing::{FORM, JSON};
 use super::parameters::Parameters;
 use super::schema::{Effort, MAX_FAULTS};
 use super::{Configured, ParsedSize, RawBody, RawRequest, Release};
 use crate::protocol::{CanonicalRequest, Code, InterpretError, LegacyInput, Problem};
-use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request};
+use crate::sandbox::{Body, CallError, Canonical, Meter, Payload, PluginId, PluginKind, Refusal, Request, stock};
 
 /// Of a larger body, validation reports only the first fault, since finding them all takes memory for each.
 const MAX_FULLY_DIAGNOSED_BYTES: usize = 128 << 10;
@@ -146,7 +146,7 @@ impl Release {
             match self.read_sent(meter, document, JSON, text.as_bytes()) {
                 Err(ReadError::Refused(ReadRefusal::Unsupported(it))) if it.code == Code::MediaTypeUnsupported => {}
                 // A canonicalizer of another format need not look at the media type, and takes JSON for a malformed body.
-                Err(ReadError::Refused(ReadRefusal::Invalid(fault))) if !is_stock(&self.canonicalizer.plugin) => {
+                Err(ReadError::Refused(ReadRefusal::Invalid(fault))) if !stock::is_stock(&self.canonicalizer.plugin) => {
                     self.schema()?.check(document)?;
                     return self.read_translated(meter, document).or(Err(fault.into()));
                 }
@@ -213,7 +213,7 @@ impl Release {
         Ok(self.media_types()?.into_iter().any(media::is_form))
     }
 
-    /// `form@1.0.0` refuses a list of objects without numbers, as Rails sends it, so it is given one with them.
+    /// The stock `form` refuses a list of objects without numbers, as Rails sends it, so it is given one with them.
     fn with_numbered_lists(&self, SentBody { media_type, bytes, .. }: SentBody<'_>) -> Option<Vec<u8>> {
         let has_brackets = || bytes.contains(&b']') || bytes.windows(3).any(|it| it.eq_ignore_ascii_case(b"%5d"));
         (self.definition.canonicalizer.name == "form" && media::is_form(media_type) && has_brackets()).then_some(())?;
@@ -257,14 +257,19 @@ impl Release {
     pub(super) fn read_translated(&self, meter: &mut Meter, document: &Value) -> ReadResult {
         let schema = self.schema()?;
         schema.check_without_volatile(document)?;
-        let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
-        let request = self.canonicalize(meter, body, self.parameters_in(document))?;
+        let request = self.canonicalize_translated(meter, document)?;
         if request.document != *document {
             schema
                 .check_without_volatile(&request.document)
                 .map_err(|fault| ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault)))?;
         }
         Ok(request)
+    }
+
+    /// As [`Release::read_translated`], but it validates nothing.
+    pub(super) fn canonicalize_translated(&self, meter: &mut Meter, document: &Value) -> ReadResult {
+        let body = document.get("body").map_or(Body::Absent, |body| Body::Translated(json::canonical(body)));
+        self.canonicalize(meter, body, self.parameters_in(document))
     }
 
     fn canonicalize(&self, meter: &mut Meter, body: Body, mut parameters: Parameters) -> ReadResult {

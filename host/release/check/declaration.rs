@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::cases::{self, Pair, RawBody};
 use super::{Context, Refusal, raw_cases, trial};
-use crate::release::normalizing::{Declaration, FORM, JSON, REFERENCE_SHA256, is_stock};
+use crate::release::normalizing::{Declaration, FORM, JSON, REFERENCE_SHA256};
 use crate::release::{FormLists, PluginError, Release, RevisionSettings, form};
+use crate::sandbox::stock::is_stock;
 
 /// A request as the stock canonicalizer reads it, and as the release's own does.
 struct Change {

@@ -16,7 +16,6 @@ mod trial;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use canonhost_mapping::json;
 use serde::{Deserialize, Serialize};
 
 pub use self::declaration::find as find_normalized;
@@ -24,10 +23,10 @@ pub use self::encoding::check_provider_bodies;
 pub use self::replacement::check_result as check_replacements;
 pub use self::rules::{check_route, is_reserved_header, normalize};
 pub use self::trial::{CONCURRENT_CALLS, example};
-use super::normalizing::is_stock;
-use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release};
+use super::{Configured, Definition, Draft, Listed, Operation, PluginError, Relation, Release, ResponseAdapter};
 use crate::protocol::InterpretError;
-use crate::sandbox::{AdapterSetup, Mappings, Plugin, PluginId, PluginKind};
+use crate::sandbox::stock::is_stock;
+use crate::sandbox::{Mappings, Plugin, PluginId, PluginKind};
 
 /// How many operations are checked at once. Each takes up to [`CONCURRENT_CALLS`] of the sandbox's instances.
 pub fn threads() -> usize {
@@ -108,7 +107,8 @@ pub fn admit(mut draft: Draft, context: &Context<'_>) -> Result<Admitted, Refusa
         None => trial::of_canonicalizer(&release, &pairs)?,
     };
     cases::check(parent, &release, &pairs)?;
-    let (release, notes) = declaration::check(release.into(), &mut draft.settings, &pairs, context)?;
+    let (release, mut notes) = declaration::check(release.into(), &mut draft.settings, &pairs, context)?;
+    notes.extend(parent.map(|parent| release.inexactness_note(parent)).transpose()?.flatten());
     let listed = Listed::published(release, draft.settings);
     Ok(Admitted { listed, change: Change::Published, unexercised, notes, narrows: without_equivalent.is_some() })
 }
@@ -164,6 +164,7 @@ pub fn configure(
     context: &Context<'_>,
 ) -> Result<Release, Refusal> {
     rules::normalize(&mut definition)?;
+    definition.check_canonicalizer_version()?;
     definition.set_reading_rules(parent);
     let find = |id: &PluginId| {
         let plugin = context.plugins.get(id).cloned();
@@ -174,15 +175,12 @@ pub fn configure(
         (find(&definition.canonicalizer)?, definition.adapter_plugin().map(find).transpose()?);
     let mut release = Release::new(definition, parent, canonicalizer, adapter);
     let (definition, schema) = (&release.definition, release.schema()?.text().to_owned());
-    let outcome = |id: &PluginId, configured: Result<_, InterpretError<String, PluginError>>| match configured {
-        Ok(configuration) => Ok(configuration),
-        Err(InterpretError::Refused(reason)) => Err(format!("{id} cannot be configured: {reason}")),
-        Err(InterpretError::Failed(error)) => Err(error.to_string()),
-    };
-
     let options = definition.canonicalizer_options.clone().into();
     let configured = release.configure_canonicalizer(&release.canonicalizer.plugin, &options);
-    let configuration = outcome(&definition.canonicalizer, configured)?;
+    let configuration = configured.map_err(|error| match error {
+        InterpretError::Refused(reason) => format!("{} cannot be configured: {reason}", definition.canonicalizer),
+        InterpretError::Failed(error) => error.to_string(),
+    })?;
     rules::check_named_fields(&release)?.unless_empty()?;
     release.canonicalizer.configuration = configuration;
 
@@ -196,16 +194,11 @@ pub fn configure(
         if matches!(&adapter.mappings, Mappings::Declared(own) if !map.is_empty() && own != map) {
             return Err(format!("{plugin} carries its own declaration, and `map` differs from it; delete `map`").into());
         }
-        let setup = AdapterSetup {
-            old_schema: parent.schema()?.text().to_owned(),
-            new_schema: schema,
-            entries: serde_json::json!(entries).to_string(),
-            options: json::canonical(&options.clone().into()),
-        };
-        configured.configuration = outcome(
-            plugin,
-            adapter.configure(&setup).map_err(|error| error.map_failure(|it| PluginError::Call(plugin.clone(), it))),
-        )?;
+        let schemas = [parent.schema()?.text().to_owned(), schema];
+        configured.configuration = configured.configure_adapter(adapter, schemas, entries, options)?;
+    }
+    if let Some((response, id)) = release.definition.response.as_ref().zip(release.definition.response_plugin()) {
+        release.response_adapter = Some(ResponseAdapter::new(find(id)?.plugin, response)?);
     }
     Ok(release)
 }

@@ -167,9 +167,12 @@ impl Command for Apply {
 impl Administration {
     pub(in crate::service) async fn upload_stock_plugins(&self) -> Result<(), Problem> {
         let catalog = self.catalog.current().await?;
-        let is_new = |bytes: &&[u8]| catalog.plugins.iter().all(|known| known.sha256 != Digest::of(bytes));
-        let upload = |bytes| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
-        let plugins: Vec<_> = stock::COMPONENTS.into_iter().filter(is_new).map(upload).collect();
+        // A ledger's own plugin keeps its name and version for ever, even where a stock plugin has since taken them.
+        let is_new =
+            |(id, _): &(&str, _)| catalog.plugins.iter().all(|it| format!("{}@{}", it.name, it.version) != *id);
+        let upload =
+            |(_, bytes)| Upload { label: "a stock plugin".into(), component: bytes::Bytes::from_static(bytes) };
+        let plugins: Vec<_> = stock::IDS.into_iter().zip(stock::COMPONENTS).filter(is_new).map(upload).collect();
         if plugins.is_empty() {
             return Ok(());
         }
@@ -218,7 +221,7 @@ impl<'a> Publication<'a> {
         if !apply.releases.is_empty() {
             let reference = self.admin.catalog.plugin(&REFERENCE_SHA256).await?;
             let reference = reference.into_result().map_err(Problem::unavailable)?;
-            self.candidate.plugins.insert(reference.id.clone(), reference);
+            self.candidate.plugins.entry(reference.id.clone()).or_insert(reference);
         }
         let (mut candidate, drafts) = (std::mem::take(&mut self.candidate), apply.releases.clone());
         let admitted;
@@ -299,7 +302,7 @@ impl<'a> Publication<'a> {
         let others = self.candidate.operations.values().filter(|other| *other.name != definition.operation);
         let shares_requests =
             others.flat_map(|other| &other.lineage.0).any(|node| node.route.overlaps(&definition.route));
-        match definition.needs_format_2() || listed.settings.needs_format_2() || shares_requests {
+        match listed.release.needs_format_2() || listed.settings.needs_format_2() || shares_requests {
             true => Err(refusal(
                 definition,
                 format!("{id} runs an older canonhost that cannot read it; upgrade every host first"),

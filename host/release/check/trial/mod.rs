@@ -4,6 +4,7 @@ mod fields;
 mod generator;
 mod samples;
 mod shrink;
+mod spellings;
 
 use std::collections::HashSet;
 
@@ -14,14 +15,16 @@ pub use self::fields::of as fields;
 use self::generator::Generator;
 pub use self::generator::example;
 pub use self::shrink::shrink;
+use self::spellings::Spelled;
 use super::Refusal;
 use super::cases::{self, Pair};
 use super::findings::Findings;
 use crate::protocol::CanonicalRequest;
-use crate::release::normalizing::is_stock;
 use crate::release::reading::unless_refused;
+use crate::release::stock_options::merging_options;
 use crate::release::{PluginError, ReadError, ReadRefusal, Release, Translation};
 use crate::sandbox::Meter;
+use crate::sandbox::stock::is_stock;
 
 /// How many plugin calls the checks make at a time, because the two directions of a step are tried at once.
 pub const CONCURRENT_CALLS: usize = 2;
@@ -68,7 +71,7 @@ pub fn of_canonicalizer(release: &Release, pairs: &[Pair]) -> Result<Report, Ref
     let trial = Trial { release, step: None, changed: &[], seeds };
     let is_stock = is_stock(&release.canonicalizer.plugin) && definition.canonicalizer.name != "raw-body";
     let is_unedited = definition.volatile.values().all(Pointer::is_parameter)
-        && !definition.canonicalizer_options.contains_key("unordered");
+        && merging_options().all(|(option, _)| !definition.canonicalizer_options.contains_key(option));
     if is_stock && is_unedited {
         return Ok(trial.run_on_defaults()?.report);
     }
@@ -131,19 +134,23 @@ impl Trial<'_> {
     fn run(&self) -> Result<Tally, Refusal> {
         let mut generator = Generator::seeded(self.release.schema()?, &self.seeds);
         let fields = fields::of(self.release.schema()?.graph());
+        let spelled_fields = self.spelled_fields()?;
         let (usual, mut tally) = (samples_per_field(&fields), Tally::default());
         for document in generator.minimal().iter().chain(&self.seeds) {
             self.count(document, true, &mut tally)?;
         }
         for field in &fields {
             let is_changed = self.changed.iter().any(|at| field.starts_with(at) && field.0.len() <= at.0.len() + 1);
-            let variants = generator.variants(field, if is_changed { SAMPLES_PER_CHANGED_FIELD } else { usual });
+            let mut variants = generator.variants(field, if is_changed { SAMPLES_PER_CHANGED_FIELD } else { usual });
+            let spelled = spelled_fields.iter().find(|spelled| spelled.is_at(field));
+            spelled.iter().for_each(|spelled| spelled.add_variants(&mut variants));
             let mut read = Vec::new();
             for (index, document) in variants.iter().enumerate() {
                 read.extend(self.count(document, index == 0, &mut tally)?.map(|canonical| (document, canonical)));
             }
             match read.as_slice() {
                 [] => tally.report.unexercised.push(field.to_string()),
+                _ if let Some(merged) = spelled.filter(|spelled| spelled.is_merged) => merged.check_merged(&read)?,
                 _ => self.check_not_ignored(field, &read)?,
             }
         }
@@ -175,6 +182,12 @@ impl Trial<'_> {
             }
         }
         Ok(tally)
+    }
+
+    fn spelled_fields(&self) -> Result<Vec<Spelled>, PluginError> {
+        let program = self.step.map(|(parent, child, direction)| child.program(parent, direction)).transpose()?;
+        let numbers_as_text = program.into_iter().flat_map(|program| program.numbers_as_text());
+        Ok(spellings::fields_of(self.release, numbers_as_text.filter_map(|(at, places)| places.map(|_| at))))
     }
 
     /// Whether the requests are the new release's. The parent's canonicalizer was tried when it was published.
@@ -221,8 +234,10 @@ impl Trial<'_> {
         let request = match self.release.read_document(meter, document) {
             Ok(request) => request,
             Err(ReadError::Refused(ReadRefusal::CanonicalFormInvalid(fault))) if self.tries_canonicalizer() => {
+                let cure = self.spelled_fields()?.iter().find_map(|spelled| spelled.cure(document, &fault.pointer));
+                let cure = cure.as_deref().unwrap_or("correct the schema's `default` there, or the plugin");
                 return Ok(Finding::Faulty(format!(
-                    "{plugin} turns a valid request into an invalid one ({fault}); correct the schema's `default` there, or the plugin"
+                    "{plugin} turns a valid request into an invalid one ({fault}); {cure}"
                 )));
             }
             Err(ReadError::Refused(_)) => return Ok(Finding::Skipped),
