@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::on_both_engines;
 use crate::requests::{TEN, first};
 use crate::support::project::{Spec, object};
-use crate::support::{Host, World, canonhost};
+use crate::support::{Engine, Host, Reply, World, canonhost, eventually};
 
 on_both_engines!(a_revocation_makes_hosts_forget_only_that_token, releases_are_written_and_read_in_bulk);
 
@@ -46,8 +46,24 @@ fn releases_are_written_and_read_in_bulk(mut world: World) {
 }
 
 #[test]
+fn an_evicted_schema_is_compiled_again() {
+    let world = World::on_sqlite();
+    let schema = json!({ "required": ["amount"], "properties": { "amount": {} }, "$comment": "x".repeat(3 << 20) });
+    let operations = ["one", "two", "three"];
+    operations.iter().for_each(|name| _ = Spec::new("1.0.0", &schema).operation(name).write(world.project.path()));
+    world.host.cli_with("apply", &[&world.project.path()]).success();
+    let requests = operations.map(|name| world.pay(TEN).target(&format!("/{name}")));
+    requests.iter().for_each(|request| _ = request.gets("executed"));
+    eventually("schemas are evicted", || world.host.log().contains("evicted").then_some(()));
+    for request in requests {
+        request.body(r#"{ "amount": 1e1 }"#).gets("replayed");
+        request.body("{}").key("other").gets("request-invalid");
+    }
+}
+
+#[test]
 fn idle_clients_leave_the_host_its_own_files() {
-    let Some(mut world) = World::new(crate::support::Engine::Postgres) else { return };
+    let Some(mut world) = World::new(Engine::Postgres) else { return };
     world.release(first());
     let (binary, mut shell) = (canonhost(), Command::new("sh"));
     shell.args(["-c", r#"ulimit -n 300; exec "$0" serve --workers 2"#]).arg(binary.get_program());
@@ -60,7 +76,7 @@ fn idle_clients_leave_the_host_its_own_files() {
     // Both of these need a new connection: the first to the host, and the second to the database.
     world.host.cli("token list").success();
     std::io::Write::write_all(&mut early, &TEN.as_bytes()[TEN.len() - 1..]).unwrap();
-    assert_eq!(crate::support::Reply::read(early).verdict(), "executed");
+    assert_eq!(Reply::read(early).verdict(), "executed");
     drop(idle);
     world.pay(TEN).gets("replayed");
     assert!(!world.host.log().contains("Too many open files"));

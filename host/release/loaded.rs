@@ -1,6 +1,7 @@
 //! A release with its plugins loaded and configured.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use canonhost_mapping::media::Accepted;
@@ -38,9 +39,15 @@ pub struct Release {
     /// What its canonicalizer is held to, which a revision may change.
     pub(super) declaration: Option<Arc<Declaration>>,
     /// Built on first use, since most of a catalog's releases see no traffic.
-    pub(super) schema: Arc<OnceLock<Result<RequestSchema, String>>>,
-    pub(super) excluded_defaults: Arc<OnceLock<ExcludedDefaults>>,
-    pub(super) programs: Arc<OnceLock<[Program; 2]>>,
+    pub(super) compiled: Arc<Compiled>,
+}
+
+#[derive(Default)]
+pub(super) struct Compiled {
+    schema: OnceLock<Result<RequestSchema, String>>,
+    excluded_defaults: OnceLock<ExcludedDefaults>,
+    pub programs: OnceLock<[Program; 2]>,
+    was_used: AtomicBool,
 }
 
 impl Release {
@@ -61,9 +68,7 @@ impl Release {
             response_adapter: None,
             parameter_defaults: BTreeMap::new(),
             declaration: None,
-            schema: Arc::default(),
-            excluded_defaults: Arc::default(),
-            programs: Arc::default(),
+            compiled: Arc::default(),
         };
         release.entries = release.entries_in_force(parent);
         release.parameter_defaults = parent.zip(release.entries.as_deref()).map(parameter_defaults).unwrap_or_default();
@@ -109,7 +114,7 @@ impl Release {
     }
 
     pub fn excluded_defaults(&self) -> &ExcludedDefaults {
-        self.excluded_defaults.get_or_init(|| ExcludedDefaults::of(&self.definition))
+        self.compiled.excluded_defaults.get_or_init(|| ExcludedDefaults::of(&self.definition))
     }
 
     /// What a record of this release pins, if `reader` read its request.
@@ -136,8 +141,28 @@ impl Release {
     }
 
     pub fn schema(&self) -> Result<&RequestSchema, PluginError> {
-        let built = self.schema.get_or_init(|| RequestSchema::new(&self.definition, &self.parameter_defaults));
+        let Compiled { schema, was_used, .. } = &*self.compiled;
+        // Writing it each time would make the request threads contend for it.
+        if !was_used.load(Ordering::Relaxed) {
+            was_used.store(true, Ordering::Relaxed);
+        }
+        let built = schema.get_or_init(|| RequestSchema::new(&self.definition, &self.parameter_defaults));
         built.as_ref().map_err(|reason| PluginError::Schema(reason.clone()))
+    }
+
+    /// The length of its schema's text, if that is compiled.
+    pub fn compiled_text_bytes(&self) -> Option<usize> {
+        Some(self.compiled.schema.get()?.as_ref().ok()?.text().len())
+    }
+
+    /// Whether its schema was used since this was last asked.
+    pub fn take_was_used(&self) -> bool {
+        self.compiled.was_used.swap(false, Ordering::Relaxed)
+    }
+
+    #[must_use]
+    pub fn uncompiled(&self) -> Self {
+        Self { compiled: Arc::default(), ..self.clone() }
     }
 }
 

@@ -146,7 +146,9 @@ impl Release {
             match self.read_sent(meter, document, JSON, text.as_bytes()) {
                 Err(ReadError::Refused(ReadRefusal::Unsupported(it))) if it.code == Code::MediaTypeUnsupported => {}
                 // A canonicalizer of another format need not look at the media type, and takes JSON for a malformed body.
-                Err(ReadError::Refused(ReadRefusal::Invalid(fault))) if !stock::is_stock(&self.canonicalizer.plugin) => {
+                Err(ReadError::Refused(ReadRefusal::Invalid(fault)))
+                    if !stock::is_stock(&self.canonicalizer.plugin) =>
+                {
                     self.schema()?.check(document)?;
                     return self.read_translated(meter, document).or(Err(fault.into()));
                 }

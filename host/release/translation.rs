@@ -122,7 +122,7 @@ impl Release {
     pub fn program(&self, parent: &Self, direction: Direction) -> Result<&Program, PluginError> {
         let (old, new) = (parent.schema()?, self.schema()?);
         let entries = self.entries.as_deref().unwrap_or_default();
-        let [up, down] = self.programs.get_or_init(|| {
+        let [up, down] = self.compiled.programs.get_or_init(|| {
             [(Direction::Up, new), (Direction::Down, old)]
                 .map(|(direction, target)| Program::for_requests(entries, direction, target.graph()))
         });

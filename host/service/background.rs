@@ -75,6 +75,7 @@ impl Background {
         repeat(tasks, ("load releases again", RELOAD_AFTER_FAILURE), self, async |this| {
             this.catalog.retry_unloaded().await
         });
+        repeat(tasks, ("evict schemas", HEARTBEAT), self, async |this| this.catalog.evict_schemas().await);
         repeat(tasks, ("reach the database", HEARTBEAT), self, async |this| this.report_alive().await);
         repeat(tasks, ("write observations", HEARTBEAT), self, async |this| {
             Ok(this.observations.write(&this.store).await?)

@@ -66,6 +66,8 @@ impl Run<'_> {
                 .read_retry(record, raw)
                 .is_some_and(|(reader, _)| self.tree.is_inexact_between(reader, record.reader))
         });
+        let is_in_replaced_release =
+            known.is_some_and(|known| self.tree.is_replaced(known.record.release) && known.record.first != *raw);
         let violation = match verdict.as_str() {
             "key-reused" if is_same_intent => Some("key-reused for the same intent"),
             "replayed" if known.is_some_and(|known| known.outcome != reply.body) => Some("a false replay"),
@@ -81,6 +83,9 @@ impl Run<'_> {
         }
         let crosses = record_was.is_some_and(|(first, _)| first.major != raw.major);
         self.report.seen(if crosses { format!("{verdict} across majors") } else { verdict.clone() });
+        if is_in_replaced_release {
+            self.report.seen(format!("{verdict} in a replaced release"));
+        }
         if is_same_intent && crosses_inexact_step {
             self.report.seen(format!("the same intent {verdict} across an inexact step"));
         }

@@ -21,10 +21,11 @@ use crate::support::{Engine, Host, World};
 
 const DEFAULT_SEEDS: u64 = 6;
 const RELEASES_PER_TREE: usize = 8;
+const REPLACEMENTS_PER_TREE: usize = 2;
 const ACTIONS_PER_RELEASE: usize = 40;
 
 /// What a run must have met, besides every kind of change. Otherwise finding no violation would prove little.
-const MUST_BE_SEEN: [&str; 17] = [
+const MUST_BE_SEEN: [&str; 22] = [
     "Minor",
     "Upgrade",
     "UpgradeOrKeep",
@@ -39,6 +40,11 @@ const MUST_BE_SEEN: [&str; 17] = [
     "needs-reconciliation across majors",
     "the same intent replayed across an inexact step",
     "the same intent needs-reconciliation across an inexact step",
+    "a first release replaced",
+    "a later release replaced",
+    "replayed in a replaced release",
+    "key-reused in a replaced release",
+    "needs-reconciliation in a replaced release",
     "release-not-active",
     "request-invalid",
     "version-retired",
@@ -87,13 +93,21 @@ impl<'a> Run<'a> {
     fn grow(&mut self) {
         for _ in 0..RELEASES_PER_TREE {
             self.publish_next();
-            for _ in 0..ACTIONS_PER_RELEASE {
-                match self.random.random_range(0..40) {
-                    0 => self.run_a_lifecycle_command(),
-                    1..5 => self.race(),
-                    5..15 => self.send_in_both_orders(),
-                    _ => self.retry(),
-                }
+            self.act();
+        }
+        for _ in 0..REPLACEMENTS_PER_TREE {
+            self.replace_a_release();
+            self.act();
+        }
+    }
+
+    fn act(&mut self) {
+        for _ in 0..ACTIONS_PER_RELEASE {
+            match self.random.random_range(0..40) {
+                0 => self.run_a_lifecycle_command(),
+                1..5 => self.race(),
+                5..15 => self.send_in_both_orders(),
+                _ => self.retry(),
             }
         }
     }

@@ -32,6 +32,7 @@ pub struct Release {
     pub dialect: Dialect,
     pub facts_so_far: usize,
     pub entries: Vec<String>,
+    pub replaces: Option<usize>,
 }
 
 impl Release {
@@ -87,15 +88,29 @@ impl Tree {
         (0..self.0.len()).filter(|&id| fits(id, &self.0[id])).max_by_key(|&id| (self.0[id].major, self.0[id].minor))
     }
 
-    pub fn latest_of(&self, major: u64) -> Option<usize> {
-        self.highest(|_, release| release.major == major)
+    fn latest_of(&self, major: u64) -> Option<usize> {
+        self.highest(|id, release| release.major == major && !self.is_replaced(id))
+    }
+
+    pub fn next_minor(&self, major: u64) -> u64 {
+        self.0.iter().filter(|release| release.major == major).map(|release| release.minor + 1).max().unwrap_or(0)
+    }
+
+    pub fn is_replaced(&self, id: usize) -> bool {
+        self.0.iter().any(|release| release.replaces.is_some_and(|faulty| self.ancestry(id).contains(&faulty)))
+    }
+
+    /// Whether what this release tells apart is still told apart, so that its mismatch proves another intent.
+    fn is_upheld(&self, id: usize) -> bool {
+        let reading = |release: &Release| (release.major, release.dialect.schema(), release.dialect.merges());
+        self.highest(|other, it| !self.is_replaced(other) && reading(it) == reading(&self.0[id])).is_some()
     }
 
     fn reader(&self, major: u64) -> Option<usize> {
         self.highest(|_, release| release.major == major && release.state == State::Active)
     }
 
-    fn ancestry(&self, id: usize) -> Vec<usize> {
+    pub fn ancestry(&self, id: usize) -> Vec<usize> {
         std::iter::successors(Some(id), |&id| self.0[id].parent).collect()
     }
 
@@ -117,9 +132,8 @@ impl Tree {
 
     /// Each step from one release to another, as the release that it leaves and the one that it reaches.
     fn steps(&self, from: usize, to: usize) -> Vec<(usize, usize)> {
-        let parent = |id: usize| self.0[id].parent.unwrap();
-        let down = self.branch(from, to).into_iter().map(|id| (id, parent(id)));
-        down.chain(self.branch(to, from).into_iter().rev().map(|id| (parent(id), id))).collect()
+        let down = self.branch(from, to).into_iter().filter_map(|id| Some((id, self.0[id].parent?)));
+        down.chain(self.branch(to, from).into_iter().rev().filter_map(|id| Some((self.0[id].parent?, id)))).collect()
     }
 
     /// How the two sides of a step spell the amount, the parent first, if the parent has it as text and the child has it.
@@ -221,11 +235,12 @@ impl Tree {
         let read = Carried { is_padded: raw.is_padded_in(&self.0[reader]), has_equivalent: true };
         let carried = steps.into_iter().fold(read, |carried, step| self.carry(&intent, carried, step));
         let is_recorded = self.has_same_facts(record, reader, &intent) && carried.is_padded == record.is_padded;
-        if is_incompatible || self.defaults_clash(reader, record.release) {
+        let takes_another_way = self.is_replaced(record.release) && reader != record.reader;
+        if is_incompatible || takes_another_way || self.defaults_clash(reader, record.release) {
             &["needs-reconciliation"]
         } else if is_recorded && carried.has_equivalent {
             &["replayed"]
-        } else if is_recorded || self.is_inexact_between(reader, record.reader) {
+        } else if is_recorded || self.is_inexact_between(reader, record.reader) || !self.is_upheld(reader) {
             &["needs-reconciliation"]
         } else {
             &["key-reused"]

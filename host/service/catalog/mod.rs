@@ -1,5 +1,6 @@
 //! This host's copy of the catalog. It may be behind at any moment, so the database checks its generation.
 
+mod eviction;
 mod loader;
 mod snapshot;
 
@@ -10,6 +11,7 @@ use arc_swap::ArcSwap;
 pub use self::loader::LoadedPlugin;
 use self::loader::Loader;
 pub use self::snapshot::{Principal, ServedApi, ServedOperation, Snapshot, prepare_effect};
+use super::tasks::blocking;
 use crate::protocol::{Digest, Problem};
 use crate::sandbox::Sandbox;
 use crate::store::{CatalogChange, Store};
@@ -77,6 +79,17 @@ impl Catalog {
         if self.cached().unloaded().next().is_some() {
             let _reloading = self.reloading.lock().await;
             self.load(&self.cached()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn evict_schemas(&self) -> Result<(), Problem> {
+        let _reloading = self.reloading.lock().await;
+        let cached = self.cached();
+        if let Some(lighter) = blocking(move || eviction::evict(&cached)).await? {
+            tracing::info!("compiled schemas were evicted, to stay within their memory");
+            let previous = self.snapshot.swap(lighter.into());
+            blocking(move || drop(previous)).await?;
         }
         Ok(())
     }
