@@ -1,8 +1,13 @@
 //! One call in one fresh instance, within its fuel and memory.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use wasmtime::{Engine, PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
 
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::output::Output;
+use super::wasi;
 
 /// Hundreds of times what the stock plugins use: an interpreted plugin needs that, and so may a later wasmtime
 /// that prices instructions differently.
@@ -13,12 +18,6 @@ const FUEL_PER_INPUT_BYTE: u64 = 20_000;
 const INLINE_FUEL: u64 = 4_000_000;
 
 const MAX_RESULT_BYTES: usize = 64 << 20;
-
-/// A plugin has no imports through which to say why it is about to trap. So a request for this many pages and up to
-/// 255 more, which is about 3 GiB, stands for one byte of that message.
-const PANIC_MESSAGE_PAGES: usize = 0xc100;
-const MAX_PANIC_MESSAGE_BYTES: usize = 1024;
-const PAGE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {
@@ -50,6 +49,8 @@ impl Meter {
 pub struct Runtime {
     pub engine: Engine,
     pub memory_bytes: usize,
+    /// What calls that did not fail have printed. `None` where output is discarded.
+    pub output: Option<Arc<Mutex<Output>>>,
 }
 
 impl Runtime {
@@ -63,7 +64,8 @@ impl Runtime {
             true => INLINE_FUEL.saturating_sub(meter.fuel),
             false => BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
         };
-        let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, panic_message: Vec::new() };
+        let wasi = wasi::State::new(self.output.is_some());
+        let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, wasi };
         let mut store = Store::new(&self.engine, usage);
         store.limiter(|usage| usage);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
@@ -79,14 +81,13 @@ impl Runtime {
                 if outer.is_empty() { inner } else { format!("{inner}\n{outer}") }
             })),
         });
-        let panic_message = String::from_utf8_lossy(&store.data().panic_message);
-        match result {
-            result if panic_message.is_empty() => result,
-            Err(CallError::Failed(cause)) => Err(CallError::Failed(format!("{panic_message}\n{cause}"))),
-            Err(error) => Err(error),
-            // The plugin was denied memory, so its answer may reflect that instead of the request.
-            Ok(_) => Err(CallError::Failed(format!("it asked for 3 GiB of memory, or said: {panic_message}"))),
+        let Some((output, kept)) = store.data_mut().wasi.output.take().zip(self.output.as_ref()) else { return result };
+        if let Err(CallError::Failed(cause)) = result {
+            let printed = output.into_text().map(|text| format!("\nit printed:\n{text}"));
+            return Err(CallError::Failed(cause + &printed.unwrap_or_default()));
         }
+        kept.lock().append(output);
+        result
     }
 }
 
@@ -94,18 +95,12 @@ pub struct Usage {
     /// The total size of all of the instance's memories.
     memory_bytes: usize,
     max_memory_bytes: usize,
-    panic_message: Vec<u8>,
+    pub(super) wasi: wasi::State,
 }
 
 impl ResourceLimiter for Usage {
     /// Traps past the limit. A plugin that saw its allocation fail might report that as a verdict.
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let pages = (desired - current) / PAGE_BYTES;
-        if let Some(byte) = pages.checked_sub(PANIC_MESSAGE_PAGES).and_then(|byte| u8::try_from(byte).ok()) {
-            wasmtime::ensure!(self.panic_message.len() < MAX_PANIC_MESSAGE_BYTES, "its message is too long to show");
-            self.panic_message.push(byte);
-            return Ok(false);
-        }
         let total = self.memory_bytes.saturating_add(desired - current);
         if total > self.max_memory_bytes {
             wasmtime::bail!("it asked for more than {} MiB of memory", self.max_memory_bytes >> 20);

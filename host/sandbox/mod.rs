@@ -6,14 +6,16 @@ mod call;
 mod canonicalizer;
 pub mod compiler;
 mod engine;
+mod output;
 pub mod stock;
+mod wasi;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::Component;
 
 pub use self::adapter::{Adapter, AdapterSetup, Mappings};
 pub use self::call::{CallError, Meter};
@@ -41,8 +43,10 @@ pub enum LoadError {
     NotWasm,
     #[error("the component does not compile: {0}")]
     Compile(String),
-    #[error("a plugin may import nothing, but this one imports {0}")]
+    #[error("a plugin may import only WASI 0.2, but this one imports {0}")]
     Imports(String),
+    #[error("the component's imports do not have the types of WASI 0.2: {0}")]
+    ImportTypes(String),
     #[error("the component is of neither the `canonicalizer` nor the `adapter` world of canonhost:plugin@1.0.0: {0}")]
     WrongWorld(String),
     #[error("the plugin cannot describe itself: {0}")]
@@ -124,10 +128,22 @@ impl Sandbox {
             engine::for_running(concurrency, memory_bytes).map_err(|error| anyhow::anyhow!("{error:#}"))?;
         Ok(Self {
             compiler: Compiler::new(engine.clone(), layout, settings.cache_dir.clone()),
-            runtime: call::Runtime { engine, memory_bytes },
+            runtime: call::Runtime { engine, memory_bytes, output: None },
             max_component_bytes: settings.max_component_bytes,
             loaded: Mutex::default(),
         })
+    }
+
+    /// Keeps what plugins print: a failed call's in its error, and the rest for [`Self::take_output`]. A serving host
+    /// must not, since a plugin may print its users' requests.
+    pub fn keeping_output(mut self) -> Self {
+        self.runtime.output = Some(Arc::default());
+        self
+    }
+
+    /// What plugins have printed since this was last called.
+    pub fn take_output(&self) -> Option<String> {
+        std::mem::take(&mut *self.runtime.output.as_ref()?.lock()).into_text()
     }
 
     /// Loads a component that the host has not accepted yet. Blocks while it compiles.
@@ -160,12 +176,7 @@ impl Sandbox {
 
     fn instate(&self, component: &Component, sha256: Digest) -> Result<Arc<Plugin>, LoadError> {
         let engine = &self.runtime.engine;
-        let shape = component.component_type();
-        let imports: Vec<_> = shape.imports(engine).map(|(name, _)| name).collect();
-        if !imports.is_empty() {
-            return Err(LoadError::Imports(imports.join(", ")));
-        }
-        let instance = Linker::new(engine).instantiate_pre(component).map_err(wrong_world)?;
+        let (shape, instance) = (component.component_type(), wasi::link(engine, component)?);
         let exports: Vec<_> = shape.exports(engine).map(|(name, _)| name).collect();
         let has = |interface: &str| exports.iter().any(|name| name.starts_with(interface));
         let (id, kind) = match (has("canonhost:plugin/canonicalization@"), has("canonhost:plugin/adaptation@")) {

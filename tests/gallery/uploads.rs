@@ -36,7 +36,17 @@ fn a_component_of_another_world_is_refused() {
 #[test]
 fn a_component_with_imports_is_refused() {
     let component = r#"(component
-        (import "wasi:clocks/monotonic-clock@0.2.0" (instance (export "now" (func (result u64))))))"#;
+        (import "wasi:clocks/monotonic-clock@0.2.0" (instance (export "now" (func (result u64)))))
+        (import "wasi:clocks/monotonic-clock@0.3.0" (instance (export "now" (func (result u64)))))
+        (import "wasi:keyvalue/store@0.2.0" (instance))
+        (import "log" (func)))"#;
+    assert_snapshot!(refusal_of(&wat::parse_str(component).unwrap()));
+}
+
+#[test]
+fn a_component_that_gives_a_wasi_function_another_type_is_refused() {
+    let component = r#"(component
+        (import "wasi:clocks/monotonic-clock@0.2.0" (instance (export "now" (func (result string))))))"#;
     assert_snapshot!(refusal_of(&wat::parse_str(component).unwrap()));
 }
 
