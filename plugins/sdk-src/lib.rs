@@ -10,9 +10,12 @@ mod arena;
 pub mod canonicalizer;
 mod defaults;
 pub mod form;
+mod output;
 
-pub use canonhost_mapping::{Direction, Fault, Pointer, json, media};
+pub use canonhost_mapping::{Direction, Fault, Pointer, json, media, schema};
 pub use serde_json::{self, Value};
+
+pub use self::output::print;
 
 fn parse_schema(text: &str) -> Result<canonhost_mapping::schema::Schema, String> {
     let schema = json::parse(text.as_bytes()).map_err(|fault| format!("the schema: {fault}"))?;

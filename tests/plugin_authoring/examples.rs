@@ -12,11 +12,8 @@ fn imported_records_replay_through_the_example_plugins_after_a_restart() {
     work_dir.restart(&mut world);
     let examples = repository().join("examples/plugins");
     let readme = std::fs::read_to_string(examples.join("README.md")).unwrap();
-    let mut setup = format!("cp -r '{0}/powertools' '{0}/json-stringify' .", examples.display());
-    for (variable, value) in world.host.command().get_envs().filter(|(name, _)| *name != "CANONHOST_CACHE_DIR") {
-        setup += &format!("\nexport {}='{}'", variable.display(), value.unwrap().display());
-    }
-    work_dir.shell(&format!("{setup}\n{}", code_blocks(&readme, "sh", ""))).success();
+    let setup = format!("cp -r '{0}/powertools' '{0}/json-stringify' .", examples.display());
+    work_dir.shell_for(&world, &format!("{setup}\n{}", code_blocks(&readme, "sh", ""))).success();
     let compiled = work_dir.compiled_files();
     work_dir.restart(&mut world);
 

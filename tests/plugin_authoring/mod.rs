@@ -4,4 +4,6 @@ mod examples;
 mod plugin_test;
 mod projects;
 mod scaffold;
+mod wasi;
 pub mod work_dir;
+mod xml;

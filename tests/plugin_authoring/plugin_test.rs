@@ -5,8 +5,9 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::work_dir::WorkDir;
+use crate::gallery::guests;
 use crate::support::project::{Spec, object};
-use crate::support::{Printed, canonhost, repository};
+use crate::support::{Printed, World, canonhost, repository};
 
 const ORDERS: &str = "examples/orders/releases/create-order";
 
@@ -89,6 +90,27 @@ fn the_stock_plugins_conform() {
 }
 
 #[test]
+fn options_that_need_the_users_schema_skip_no_probe() {
+    let schema = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&schema, object(&[], json!({ "tags": { "type": "array" } })).to_string()).unwrap();
+    let mut test = on_stock("json", r#"test --options {"unordered":["/body/tags"]}"#);
+    let printed = Printed::by(test.arg("--schema").arg(schema.path())).success();
+    assert_eq!(printed, Printed::by(&mut on_stock("json", "test")).success());
+}
+
+#[test]
+fn a_component_made_with_wit_bindgen_alone_serves_requests() {
+    let Some(component) = guests::build("tests/plugin_authoring/bare") else { return };
+    let world = World::on_sqlite();
+    world.file("plugins/bare.wasm", component);
+    world.release(
+        Spec::new("1.0.0", &object(&["note"], json!({ "note": { "type": "string" } }))).canonicalizer("bare@1.0.0"),
+    );
+    world.either_order(&world.pay(r#"{"note":"a"}"#), &world.pay(r#" {"note":"a"} "#), "replayed");
+    world.either_order(&world.pay(r#"{"note":"a"}"#), &world.pay(r#"{"note":"b"}"#), "key-reused");
+}
+
+#[test]
 fn a_plugin_that_rounds_or_panics_is_reported() {
     let Some(work_dir) = WorkDir::with_tools_for("rust") else { return };
     work_dir.shell("canonhost plugin new careless --lang rust").success();
@@ -102,8 +124,13 @@ fn a_plugin_that_rounds_or_panics_is_reported() {
     std::fs::write(source, text.replace(last_line, &format!("{faults}{last_line}"))).unwrap();
     work_dir.shell("canonhost plugin build careless").success();
 
-    let tested = work_dir.shell("canonhost plugin test careless/plugin.wasm");
-    tested.refusal(&["every digit of an integer", "every digit of a fraction", "a malformed body"]);
+    let schema = object(&["amount"], json!({ "amount": { "enum": [1, 2] } }));
+    let release = Spec::new("1.0.0", &schema).canonicalizer("careless@1.0.0").write(work_dir.folder.path());
+    std::fs::write(work_dir.path("schema.json"), schema.to_string()).unwrap();
+    for flags in ["", "--schema schema.json", &format!("--release '{}'", release.display())] {
+        let tested = work_dir.shell(&format!("canonhost plugin test careless/plugin.wasm {flags}"));
+        tested.refusal(&["every digit of an integer", "every digit of a fraction", "a malformed body"]);
+    }
     let ran = work_dir.shell("echo '{}' > empty.json; canonhost plugin run careless/plugin.wasm --request empty.json");
-    ran.refusal(&["careless@1.0.0 failed: panicked at src/lib.rs", "on a `None` value", "backtrace", "amount_of"]);
+    ran.refusal(&["careless@1.0.0 failed", "panicked at src/lib.rs", "on a `None` value", "backtrace", "amount_of"]);
 }

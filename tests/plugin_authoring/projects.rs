@@ -33,7 +33,7 @@ macro_rules! in_each_language {
 
 in_each_language!(the_tutorial_leads_to_a_sound_canonicalizer, a_new_adapter_matches_retries_across_releases);
 
-/// Also compares the plugin with the stock canonicalizer, since a test of its own would need another slow build.
+/// Also tries the plugin's output and compares it with the stock one, since other tests would need more slow builds.
 fn the_tutorial_leads_to_a_sound_canonicalizer(work_dir: &WorkDir, language: &str) {
     let title = match language {
         "rust" => "Rust",
@@ -41,14 +41,57 @@ fn the_tutorial_leads_to_a_sound_canonicalizer(work_dir: &WorkDir, language: &st
         _ => "Python",
     };
     let page = read_to_string(repository().join("docs/guides/plugin-tutorial.md")).unwrap();
-    let printed = work_dir.shell(&code_blocks(&page, "sh", title)).success();
+    let build = "canonhost plugin build\n";
+    let script = code_blocks(&page, "sh", title).replacen(build, &format!("{}\n{build}", adding_a_probe(language)), 1);
+    let printed = work_dir.shell(&script).success();
     let lines = printed.lines().map(|line| line.trim().trim_end_matches(','));
     for shown in code_blocks(&page, "text", title).lines() {
         assert!(lines.clone().any(|line| line == shown.trim()), "the page shows {shown:?}, but got:\n{printed}");
     }
 
-    work_dir.shell("canonhost plugin test email/plugin.wasm").success();
     writes_what_the_stock_canonicalizer_writes(work_dir);
+    shows_what_it_prints_and_why_it_fails(work_dir, language);
+}
+
+/// Commands that make a new project pass each request to a function from the folder `probes`.
+fn adding_a_probe(language: &str) -> String {
+    let (probe, source, edits) = match language {
+        "rust" => (
+            "probe.rs",
+            "src/lib.rs",
+            ["/^struct Plugin/i mod probe;", "/let mut document/a probe::probe(&document.to_string());"],
+        ),
+        "js" => (
+            "probe.js",
+            "plugin.js",
+            [r#"1i import { probe } from "./probe.js";"#, "/const body/i probe(canonical.document);"],
+        ),
+        _ => (
+            "probe.py",
+            "plugin.py",
+            ["/^from exact_json/a from probe import probe", "s/document = parse/probe(canonical.document); &/"],
+        ),
+    };
+    let probe = repository().join("tests/plugin_authoring/probes").join(probe);
+    format!("cp '{}' $(dirname {source})\nsed -i -e '{}' -e '{}' {source}", probe.display(), edits[0], edits[1])
+}
+
+fn shows_what_it_prints_and_why_it_fails(work_dir: &WorkDir, language: &str) {
+    let (lines, failure): (&[&str], _) = match language {
+        "rust" => (&["there is no world to show\n"], "panicked at src/probe.rs"),
+        "js" => (&["time=0\n", "random="], "probe@probe.js"),
+        _ => (&["time=0 variable=None file=False\n", "random=", "library=2024-02-29 80\n"], "probe.py\", line"),
+    };
+    let run = |words: &str| {
+        std::fs::write(work_dir.path("probe.json"), json!({ "note": words }).to_string()).unwrap();
+        work_dir.shell("canonhost plugin run email/plugin.wasm --request probe.json --json")
+    };
+    let shown = run("show-the-world");
+    let printed = shown.stderr.clone();
+    assert!(lines.iter().all(|line| printed.matches(line).count() == 1), "{printed}");
+    assert_eq!(shown.json()["plugin"], "email@1.0.0");
+    // It prints the same again, down to the random numbers.
+    run("show-the-world then-fail").refusal(&[&printed, "asked to fail", failure]);
 }
 
 fn writes_what_the_stock_canonicalizer_writes(work_dir: &WorkDir) {
@@ -67,7 +110,8 @@ fn writes_what_the_stock_canonicalizer_writes(work_dir: &WorkDir) {
     std::fs::write(work_dir.path("schema.json"), schema.to_string()).unwrap();
     std::fs::copy(repository().join("plugins/released/json-1.0.0.wasm"), work_dir.path("stock.wasm")).unwrap();
     let [own, stock] = ["email/plugin.wasm", "stock.wasm"].map(|file| {
-        let command = format!("canonhost plugin run {file} --request awkward.json --schema schema.json --json");
+        let release = r#"--schema schema.json --options '{"unordered": ["/body/texts"]}'"#;
+        let command = format!("canonhost plugin run {file} --request awkward.json {release} --json");
         work_dir.shell(&command).json()["steps"][0]["canonical"].clone()
     });
     assert!(stock.as_str().unwrap().contains(r#""gift":{"wrap":false}"#));

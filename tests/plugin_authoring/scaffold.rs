@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::work_dir::WorkDir;
 use crate::support::{Printed, canonhost, repository};
 
 fn plugin(folder: &TempDir, words: &str) -> Printed {
@@ -73,4 +74,24 @@ fn a_folder_without_a_plugin_project_is_refused() {
     plugin(&folder, "build").refusal(&["no Cargo.toml, package.json or pyproject.toml"]);
     std::fs::write(folder.path().join("package.json"), "{}").unwrap();
     plugin(&folder, "build").refusal(&["package.json", "canonhost.world"]);
+}
+
+#[test]
+fn a_crate_that_calls_javascript_is_refused_with_the_cure() {
+    let Some(work_dir) = WorkDir::with_tools_for("rust") else { return };
+    let manifest = r#"
+        package = { name = "browser", edition = "2024" }
+        lib = { path = "lib.rs", crate-type = ["cdylib"] }
+        profile.plugin.inherits = "release"
+    "#;
+    // This is what wasm-bindgen leaves in a module. The crate itself would take far longer to compile.
+    let source = r#"
+        #[link(wasm_import_module = "__wbindgen_placeholder__")]
+        unsafe extern "C" { safe fn __wbindgen_describe(word: u32); }
+        #[unsafe(no_mangle)]
+        extern "C" fn __wbindgen_describe_now() { __wbindgen_describe(0) }
+    "#;
+    std::fs::write(work_dir.path("Cargo.toml"), manifest).unwrap();
+    std::fs::write(work_dir.path("lib.rs"), source).unwrap();
+    work_dir.shell("canonhost plugin build").refusal(&["--invert wasm-bindgen", "default-features = false"]);
 }

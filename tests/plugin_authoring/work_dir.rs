@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
 
 use tempfile::TempDir;
 
@@ -36,7 +38,7 @@ impl WorkDir {
     /// Stops at the first command that fails, and leaves nothing running.
     pub fn shell(&self, script: &str) -> Printed {
         let mut bash = Command::new("bash");
-        let script = with_locked_dependencies(script);
+        let script = with_shared_dependencies(script);
         bash.args(["-ec", &format!("trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}")]);
         bash.current_dir(&self.folder).env("PATH", search_path()).env("CANONHOST_CACHE_DIR", self.cache.path());
         for (variable, name) in [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip")] {
@@ -47,6 +49,15 @@ impl WorkDir {
         bash.env("npm_config_prefer_offline", "true").env("no_proxy", no_proxy());
         bash.env("CANONHOST_LISTEN", format!("127.0.0.1:{}", free_port())).env("CANONHOST_ADMIN_LISTEN", "127.0.0.1:0");
         Printed::by(&mut bash)
+    }
+
+    /// Like [`Self::shell`], for commands that talk to the world's host.
+    pub fn shell_for(&self, world: &World, script: &str) -> Printed {
+        let mut exports = String::new();
+        for (variable, value) in world.host.command().get_envs().filter(|(name, _)| *name != "CANONHOST_CACHE_DIR") {
+            exports += &format!("export {}='{}'\n", variable.display(), value.unwrap().display());
+        }
+        self.shell(&(exports + script))
     }
 
     /// Gives the world a host that uses the plugins that commands in this folder have already compiled.
@@ -66,14 +77,18 @@ impl WorkDir {
     }
 }
 
-/// Gives each new Rust project the repository's lock file. Otherwise Cargo would pick the newest versions of the SDK's
-/// dependencies, and could not reuse those that other tests have compiled.
-fn with_locked_dependencies(script: &str) -> String {
-    let lock = |line: &str| match line.strip_prefix("canonhost plugin new ").and_then(|rest| rest.split(' ').next()) {
-        Some(name) if line.contains("--lang rust") => format!("{line}\ncp \"$LOCK_FILE\" {name}/Cargo.lock\n"),
+/// Lets Cargo reuse for a new Rust project what other tests have compiled. Without the repository's lock file it would
+/// pick the newest dependencies, and unless every copy of the SDK had one date it would compile each copy again.
+fn with_shared_dependencies(script: &str) -> String {
+    static FIRST_USE_SECONDS: LazyLock<u64> = LazyLock::new(|| UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let share = |line: &str| match line.strip_prefix("canonhost plugin new ").and_then(|rest| rest.split(' ').next()) {
+        Some(name) if line.contains("--lang rust") => format!(
+            "{line}\ncp \"$LOCK_FILE\" {name}/Cargo.lock\nfind {name}/vendor {name}/wit -exec touch -d @{} {{}} +\n",
+            *FIRST_USE_SECONDS
+        ),
         _ => format!("{line}\n"),
     };
-    script.lines().map(lock).collect()
+    script.lines().map(share).collect()
 }
 
 fn no_proxy() -> String {

@@ -89,7 +89,7 @@ fn translated_body_is_encoded_as_the_providers_release_reads() {
 
 #[test]
 fn xml_goes_as_it_was_sent_and_nothing_is_translated_into_it() {
-    let Some(component) = guests::build("tests/providers/xml-canonicalizer") else { return };
+    let Some(component) = guests::build("examples/plugins/xml") else { return };
     let (mut world, provider) = (World::on_sqlite(), Server::start());
     world.host.cli_with("plugin upload", &[&world.file("xml.wasm", component)]).success();
     let schema = object(&["note"], json!({ "note": { "type": "string" } }));

@@ -24,11 +24,9 @@ macro_rules! templates {
     };
 }
 
-const COMMON: &[File] = &[
-    template!("README.md", "README.md.in"),
-    template!(".gitignore", "gitignore.in"),
-    ("wit/plugin.wit", include_str!("../../../wit/plugin.wit")),
-];
+const COMMON: &[File] = &[template!("README.md", "README.md.in"), template!(".gitignore", "gitignore.in")];
+
+const INTERFACE: &str = include_str!("../../../wit/plugin.wit");
 
 /// The libraries that a Rust project gets in its `vendor` folder: each folder, and the files in it.
 const VENDORED: [(&str, &[File]); 3] = [
@@ -37,7 +35,7 @@ const VENDORED: [(&str, &[File]); 3] = [
     (
         "vendor/sdk",
         templates!("../../../../plugins/sdk-src/" => "src/":
-            "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form.rs", "lib.rs"),
+            "adapter.rs", "arena.rs", "canonicalizer.rs", "defaults.rs", "form.rs", "lib.rs", "output.rs"),
     ),
 ];
 
@@ -80,12 +78,19 @@ impl NewPlugin {
         Ok(())
     }
 
-    fn files(&self) -> [&'static [File]; 4] {
+    /// The file with the plugin interface comes first.
+    fn wit(&self) -> &'static [File] {
+        match (self.lang, self.kind) {
+            (Language::Js | Language::Python, Kind::Canonicalizer) => {
+                &[("wit/deps/plugin.wit", INTERFACE), template!("wit/world.wit", "world.wit")]
+            }
+            _ => &[("wit/plugin.wit", INTERFACE)],
+        }
+    }
+
+    fn files(&self) -> [&'static [File]; 5] {
         let for_language: &[File] = match self.lang {
-            Language::Rust => &[
-                template!("Cargo.toml", "rust/Cargo.toml.in"),
-                template!("src/panic_message.rs", "rust/panic_message.rs"),
-            ],
+            Language::Rust => &[template!("Cargo.toml", "rust/Cargo.toml.in")],
             Language::Js => {
                 &[template!("package.json", "js/package.json.in"), template!("exact-json.js", "js/exact-json.js")]
             }
@@ -98,13 +103,14 @@ impl NewPlugin {
             (Language::Rust, Kind::Canonicalizer) => templates!("rust/canonicalizer/" => "src/": "lib.rs", "tests.rs"),
             (Language::Rust, Kind::Adapter) => templates!("rust/adapter/" => "src/": "lib.rs", "tests.rs"),
             (Language::Js, Kind::Canonicalizer) => {
-                templates!("js/canonicalizer/" => "": "plugin.js", "plugin.test.js", "stock.js")
+                templates!("js/canonicalizer/" => "": 
+                    "plugin.js", "normalize.js", "normalize.test.js", "canonicalization.d.ts")
             }
             (Language::Js, Kind::Adapter) => {
                 templates!("js/adapter/" => "": "plugin.js", "plugin.test.js")
             }
             (Language::Python, Kind::Canonicalizer) => {
-                templates!("python/canonicalizer/" => "": "plugin.py", "test_plugin.py", "stock.py")
+                templates!("python/canonicalizer/" => "": "plugin.py", "test_plugin.py")
             }
             (Language::Python, Kind::Adapter) => {
                 templates!("python/adapter/" => "": "plugin.py", "test_plugin.py")
@@ -114,27 +120,41 @@ impl NewPlugin {
             Kind::Canonicalizer => templates!("samples/canonicalizer/" => "": "request.json", "request.schema.json"),
             Kind::Adapter => templates!("samples/adapter/" => "": "request.json", "old.schema.json", "new.schema.json"),
         };
-        [COMMON, for_language, sources, samples]
+        [COMMON, self.wit(), for_language, sources, samples]
     }
 
     fn fill_in(&self, template: &str, name: &str) -> String {
-        let (source, tests) = match self.lang {
-            Language::Rust => ("src/lib.rs", "cargo test"),
-            Language::Js => ("plugin.js", "npm test"),
-            Language::Python => ("plugin.py", "PYTHONPATH=bindings .venv/bin/python -m unittest"),
+        let (source, tests, print) = match self.lang {
+            Language::Rust => ("src/lib.rs", "cargo test", "canonhost_sdk::print"),
+            Language::Js => ("plugin.js", "npm test", "console.log"),
+            Language::Python => ("plugin.py", "PYTHONPATH=bindings .venv/bin/python -m unittest", "print"),
         };
         let (schemas, usage) = match self.kind {
-            Kind::Canonicalizer => ("--schema request.schema.json", "canonicalizer = \"plugin-name@1.0.0\""),
+            Kind::Canonicalizer => (
+                "--schema request.schema.json",
+                "canonicalizer = \"plugin-name@1.0.0\"\nnormalizes = [\"/body/email\"]",
+            ),
             Kind::Adapter => (
                 "--schema old.schema.json --schema new.schema.json",
                 "[adapter]\nfrom = \"1.0.0\"\nplugin = \"plugin-name@1.0.0\"\nnew_keys = \"upgrade-or-keep\"",
             ),
         };
+        let duties = match self.kind {
+            Kind::Canonicalizer => {
+                "`normalizes` lists each place where the plugin's document may differ from the stock reading. If the \
+                 plugin reads a\nmedia type that no stock plugin does, the release also needs a `cases.json` of raw \
+                 requests."
+            }
+            Kind::Adapter => "The host holds each translation to the entries that `describe` gives.",
+        };
         let kind = self.kind.to_possible_value().unwrap_or_default();
         // The name goes in last, since it may itself look like a placeholder.
         let values = [
             ("plugin-source", source),
+            ("plugin-interface", self.wit()[0].0),
             ("plugin-tests", tests),
+            ("plugin-print", print),
+            ("plugin-duties", duties),
             ("plugin-schemas", schemas),
             ("plugin-usage", usage),
             ("plugin-kind", kind.get_name()),

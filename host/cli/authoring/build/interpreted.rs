@@ -15,10 +15,8 @@ use crate::files::{FileError, read_json, read_text};
 const GET_NODE: &str = "install Node.js 20 or later, with npm";
 const GET_PYTHON: &str = "install Python 3.11 or later, with its venv module";
 
-/// Each of these features would add an import, and a plugin may have none.
-const JAVASCRIPT_FEATURES: [&str; 5] = ["stdio", "random", "clocks", "http", "fetch-event"];
-
 const BINDINGS: &str = "bindings";
+const ENTRY_MODULE: &str = "canonhost_entry";
 
 pub fn build_javascript(folder: &Path, out: &Path) -> anyhow::Result<()> {
     let path = folder.join("package.json");
@@ -30,10 +28,12 @@ pub fn build_javascript(folder: &Path, out: &Path) -> anyhow::Result<()> {
         run(Command::new("npm").current_dir(folder).args(install), GET_NODE).map(drop)
     })?;
     let (program, sources) = (tool(&tools, ".bin/componentize-js", &path)?, stage(folder)?);
+    let main = Value::from(format!("./{}", manifest["main"].as_str().unwrap_or("plugin.js").trim_start_matches("./")));
+    let entry = Path::new(ENTRY_MODULE).with_extension("js");
+    fs::write(sources.path().join(&entry), include_str!("entry.js").replace(r#""./plugin.js""#, &main.to_string()))?;
     let mut componentize = Command::new("node");
-    componentize.current_dir(&sources).arg(program);
-    componentize.arg(manifest["main"].as_str().unwrap_or("plugin.js")).args(["--wit", "wit", "--world-name", world]);
-    run(componentize.arg("--out").arg(out).arg("--disable").args(JAVASCRIPT_FEATURES), GET_NODE).map(drop)
+    componentize.current_dir(&sources).arg(program).arg(entry).args(["--wit", "wit", "--world-name", world]);
+    run(componentize.arg("--out").arg(out), GET_NODE).map(drop)
 }
 
 pub fn build_python(folder: &Path, out: &Path) -> anyhow::Result<()> {
@@ -60,7 +60,8 @@ pub fn build_python(folder: &Path, out: &Path) -> anyhow::Result<()> {
     if !folder.join(BINDINGS).exists() {
         componentize(&["bindings"], &folder.join(BINDINGS))?;
     }
-    componentize(&["componentize", "--stub-wasi", "plugin", "--output"], out)
+    fs::write(sources.path().join(ENTRY_MODULE).with_extension("py"), include_str!("entry.py"))?;
+    componentize(&["componentize", ENTRY_MODULE, "--output"], out)
 }
 
 fn world<'a>(path: &Path, manifest: &'a Value, pointer: &str) -> Result<&'a str, Box<FileError>> {

@@ -1,5 +1,6 @@
 //! `canonhost plugin build`: runs the language's own tools, and leaves one component.
 
+mod compose;
 mod interpreted;
 mod rust;
 
@@ -47,6 +48,9 @@ impl Build {
         let out = std::path::absolute(self.out.unwrap_or_else(|| self.folder.join("plugin.wasm")))?;
         std::fs::create_dir_all(out.parent().unwrap_or(&out)).with_context(|| out.display().to_string())?;
         build(&std::path::absolute(&self.folder)?, &out)?;
+        if let Some(composed) = compose::with_stock(&std::fs::read(&out)?)? {
+            std::fs::write(&out, composed)?;
+        }
         say!("wrote {} ({} bytes)", out.display(), out.metadata()?.len());
         Ok(())
     }

@@ -5,10 +5,16 @@ use std::process::Command;
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+use wasmparser::{Parser, Payload};
 
 use super::run;
 
 const TARGET: &str = "wasm32-unknown-unknown";
+
+const WASM_BINDGEN_CURE: &str = "a crate calls JavaScript through wasm-bindgen, and a plugin has no JavaScript to call. \
+    `cargo tree --target wasm32-unknown-unknown --edges features --invert wasm-bindgen` shows which. Turn off the feature \
+    that brings it in, such as chrono's `wasmbind` (with `default-features = false`), or `js` or `wasm_js` of uuid, \
+    getrandom, jiff and others";
 
 pub fn build(folder: &Path, out: &Path) -> anyhow::Result<()> {
     let to_install = "install Rust, which rustup.rs explains";
@@ -44,6 +50,16 @@ pub fn build(folder: &Path, out: &Path) -> anyhow::Result<()> {
         .filter_map(|file| file.as_str().map(PathBuf::from))
         .rfind(|file| file.extension() == Some("wasm".as_ref()));
     let module = std::fs::read(module.context("cargo made no .wasm file; set crate-type = [\"cdylib\"]")?)?;
+    ensure!(!calls_javascript(&module)?, WASM_BINDGEN_CURE);
     let component = wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()?;
     Ok(std::fs::write(out, component)?)
+}
+
+fn calls_javascript(module: &[u8]) -> anyhow::Result<bool> {
+    for payload in Parser::new(0).parse_all(module) {
+        if let Payload::ImportSection(imports) = payload? {
+            return Ok(imports.into_imports().flatten().any(|import| import.module.starts_with("__wbindgen")));
+        }
+    }
+    Ok(false)
 }

@@ -1,8 +1,10 @@
 //! `canonhost plugin test`: the checks of a publish, and probes for the mistakes that a trial can miss.
 
-use anyhow::{bail, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
 use canonhost_mapping::json;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::harness::{Drafts, Harness, Subject};
 use super::request_with_body;
@@ -53,17 +55,12 @@ impl Test {
         let mut harness = Harness::new(self.subject)?;
         let given = harness.given_drafts()?;
         let plugin = harness.plugin.clone();
-        say!("ok       imports nothing, and describes itself as the {} {}", plugin.kind.name(), plugin.id);
+        say!("ok       loads, and describes itself as the {} {}", plugin.kind.name(), plugin.id);
         let (mut tally, fixtures) = (Tally::default(), serde_json::from_str::<Value>(FIXTURES)?);
-        let has_own_schema = given.is_some();
         let drafts = match (given, &plugin.kind) {
             (Some(drafts), _) => drafts,
             (None, PluginKind::Unloaded) => anyhow::bail!("the plugin is not loaded"),
-            (None, PluginKind::Canonicalizer(_)) => {
-                let mut drafts = harness.canonicalizing(&fixtures["old"])?;
-                drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;
-                drafts
-            }
+            (None, PluginKind::Canonicalizer(_)) => fixture_drafts(&harness, &fixtures)?,
             (None, PluginKind::Adapter(Adapter { mappings: Mappings::FromRelease, .. })) => {
                 harness.adapting(&fixtures["old"], &fixtures["new"], &fixtures["map"])?
             }
@@ -77,13 +74,34 @@ impl Test {
             && let Some(release) = harness.configure(&drafts).ok().and_then(|mut releases| releases.pop())
         {
             tally.check("answers a malformed body without a trap", survives_malformed_bodies(&release));
-            if !has_own_schema {
-                probe(&release, &mut tally);
+            match probed_release(&mut harness, &fixtures, &release.definition.canonicalizer_options) {
+                Ok(release) => probe(&release, &mut tally),
+                Err(refusal) => say!("skipped  the probes, since the plugin does not take their schema: {refusal:#}"),
             }
         }
         ensure!(tally.failed.is_empty(), "{} failed these checks: {}", plugin.id, tally.failed.join("; "));
         Ok(())
     }
+}
+
+fn fixture_drafts(harness: &Harness, fixtures: &Value) -> anyhow::Result<Drafts> {
+    let mut drafts = harness.canonicalizing(&fixtures["old"])?;
+    drafts.last.definition.volatile = serde_json::from_value(fixtures["volatile"].clone())?;
+    Ok(drafts)
+}
+
+/// The probes' bodies fit only the fixture. It gets the user's options, unless those need the user's own schema.
+fn probed_release(
+    harness: &mut Harness,
+    fixtures: &Value,
+    options: &Map<String, Value>,
+) -> anyhow::Result<Arc<Release>> {
+    let mut configure = |options| {
+        let mut drafts = fixture_drafts(harness, fixtures)?;
+        drafts.last.definition.canonicalizer_options = options;
+        harness.configure(&drafts)?.pop().context("the fixture has no release")
+    };
+    configure(options.clone()).or_else(|_| configure(Map::new()))
 }
 
 fn check_publish(harness: &mut Harness, drafts: &Drafts, tally: &mut Tally) {

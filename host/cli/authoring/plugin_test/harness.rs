@@ -56,7 +56,7 @@ pub struct Drafts {
 
 impl Harness {
     pub fn new(subject: Subject) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new(&subject.settings.settings(), check::CONCURRENT_CALLS)?;
+        let sandbox = Sandbox::new(&subject.settings.settings(), check::CONCURRENT_CALLS)?.keeping_output();
         let bytes = read_bytes(&subject.file)?;
         let started = Instant::now();
         let plugin = sandbox.admit(&bytes).map_err(|error| anyhow!("{}: {error}", subject.file.display()))?;
@@ -67,6 +67,11 @@ impl Harness {
 
     pub fn is_adapter(&self) -> bool {
         matches!(self.plugin.kind, PluginKind::Adapter(_))
+    }
+
+    /// What plugins have printed since this was last called. A call that failed has its output in its error instead.
+    pub fn take_output(&self) -> Option<String> {
+        self.sandbox.take_output()
     }
 
     /// What the command line asks for. An adapter's schemas may also lie beside it, as `plugin new` leaves them.

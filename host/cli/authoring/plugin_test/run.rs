@@ -62,11 +62,14 @@ impl Run {
             None if harness.is_adapter() => bail!("an adapter needs --schema OLD --schema NEW, or --release DIR"),
             None => harness.canonicalizing(&json!({}))?,
         };
-        let reports = match harness.configure(&drafts)?.as_slice() {
-            [.., parent, child] if harness.is_adapter() => round_trip(parent, child, &input)?,
-            [.., release] => vec![measure("canonicalize", release, |meter| input.read_by(release, meter))?.1],
-            [] => Vec::new(),
-        };
+        let reports = harness.configure(&drafts).and_then(|releases| match releases.as_slice() {
+            [.., parent, child] if harness.is_adapter() => round_trip(&harness, parent, child, &input),
+            [.., release] => Ok(vec![measure(&harness, "canonicalize", release, |it| input.read_by(release, it))?.1]),
+            [] => Ok(Vec::new()),
+        });
+        // A plugin may have printed before it refused the release or the request.
+        show_output(&harness);
+        let reports = reports?;
         let (plugin, load_ms) = (&harness.plugin, harness.load_time.as_millis());
         if self.json {
             let size_bytes = harness.size_bytes;
@@ -80,8 +83,15 @@ impl Run {
     }
 }
 
+/// It goes to standard error, which leaves standard output to `--json`.
+fn show_output(harness: &Harness) {
+    if let Some(text) = harness.take_output() {
+        eprintln!("{}", output::printable(&text));
+    }
+}
+
 /// Starts from whichever of the two releases accepts the request, the older by preference.
-fn round_trip(parent: &Release, child: &Release, input: &Input) -> anyhow::Result<Vec<Report>> {
+fn round_trip(harness: &Harness, parent: &Release, child: &Release, input: &Input) -> anyhow::Result<Vec<Report>> {
     let (mut request, directions) = match input.read_by(parent, &mut Meter::default()) {
         Ok(request) => (request, [Direction::Up, Direction::Down]),
         Err(as_old) => match input.read_by(child, &mut Meter::default()) {
@@ -92,7 +102,7 @@ fn round_trip(parent: &Release, child: &Release, input: &Input) -> anyhow::Resul
     let mut reports = Vec::new();
     for direction in directions {
         let (step, target) = if direction == Direction::Up { ("upgrade", child) } else { ("downgrade", parent) };
-        let (translated, report) = measure(step, target, |meter| {
+        let (translated, report) = measure(harness, step, target, |meter| {
             let translation = child.translate(meter, parent, direction, &request)?;
             translation.into_result().with_context(|| format!("`{step}` finds no equivalent"))
         })?;
@@ -103,18 +113,22 @@ fn round_trip(parent: &Release, child: &Release, input: &Input) -> anyhow::Resul
 }
 
 fn measure(
+    harness: &Harness,
     step: &'static str,
     release: &Release,
     work: impl Fn(&mut Meter) -> anyhow::Result<CanonicalRequest>,
 ) -> anyhow::Result<(CanonicalRequest, Report)> {
     let mut meter = Meter::default();
     let request = work(&mut meter)?;
+    show_output(harness);
     let mut times = Vec::new();
     for _ in 0..TIMED_RUNS {
         let started = Instant::now();
         work(&mut Meter::default())?;
         times.push(started.elapsed().as_micros());
     }
+    // The timed runs have only printed the same again.
+    harness.take_output();
     times.sort_unstable();
     let report = Report {
         step,

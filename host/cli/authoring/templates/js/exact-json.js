@@ -6,7 +6,8 @@
 /** @typedef {Map<string, Json>} JsonObject */
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]|[^\s,:[\]{}]+/g;
-const MAX_DEPTH = 128;
+/** As deep as the host reads. */
+const MAX_DEPTH = 256;
 
 /** A number with every significant digit, in the layout of RFC 8785. */
 export class ExactNumber {
@@ -91,11 +92,6 @@ export function at(value, ...keys) {
     value = value instanceof Map ? value.get(key) : Array.isArray(value) ? value[Number(key)] : undefined;
   }
   return value;
-}
-
-/** @param {string} pointer a JSON Pointer */
-export function keysOf(pointer) {
-  return pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
 }
 
 // The build takes a snapshot of the engine. Running the code once here puts it in that snapshot already compiled.

@@ -85,12 +85,3 @@ def at(value: Json, *keys: str) -> Json:
             value = {str(index): element for index, element in enumerate(value)}
         value = value.get(key) if isinstance(value, dict) else None
     return value
-
-
-def keys_of(pointer: str) -> list[str]:
-    """The keys of a JSON Pointer."""
-    return [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]]
-
-
-# Python imports a codec on its first use, and a call has no files to import it from.
-_utf16("")

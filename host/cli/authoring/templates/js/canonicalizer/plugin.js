@@ -1,24 +1,24 @@
-// JSON, but e-mail addresses ignore case.
+// The stock canonicalizer reads and writes each request, and normalize.js changes the body in between.
+// The bindings turn the stock one's refusal, or a thrown plain value, into the call's `err` result. A thrown `Error`
+// is a trap.
 
-import { Stock } from "./stock.js";
+import * as stock from "canonhost:plugin/canonicalization@1.0.0";
 
+import { at, parse, write } from "./exact-json.js";
+import { normalize } from "./normalize.js";
+
+/** @type {typeof stock} */
 export const canonicalization = {
   describe: () => ({ name: "plugin-name", version: "1.0.0" }),
 
-  configure: Stock.configure,
+  configure: (setup) => stock.configure(setup),
 
-  /**
-   * @param {Uint8Array} configuration
-   * @param {import("./stock.js").Request} request
-   */
   canonicalize(configuration, request) {
-    const stock = new Stock(configuration);
-    const document = stock.read(request);
-    const body = document.get("body");
-    const address = body instanceof Map && body.get("email");
-    if (body instanceof Map && typeof address === "string") {
-      body.set("email", address.replace(/[A-Z]/g, (letter) => letter.toLowerCase()));
-    }
-    return stock.write(document);
+    const canonical = stock.canonicalize(configuration, request);
+    const body = at(parse(canonical.document), "body");
+    if (body === undefined) return canonical;
+    // A changed value may belong elsewhere in an unordered list, so the stock canonicalizer has the last word.
+    const changed = { tag: /** @type {const} */ ("translated"), val: write(normalize(body)) };
+    return { ...canonical, document: stock.canonicalize(configuration, { ...request, body: changed }).document };
   },
 };

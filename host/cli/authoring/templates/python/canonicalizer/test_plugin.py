@@ -1,24 +1,17 @@
 import unittest
 
-from componentize_py_types import Err
-from plugin import Canonicalization
-from wit_world.exports import canonicalization as wit
+from exact_json import parse, write
+from plugin import normalize
 
 
-def canonical(text):
-    plugin = Canonicalization()
-    body = wit.Body_Sent(wit.Payload("application/json", text.encode()))
-    return plugin.canonicalize(plugin.configure(wit.Setup("{}", "{}", [])), wit.Request(body, [], [], [])).document
+def normalized(body: str) -> str:
+    return write(normalize(parse(body)))
 
 
-class CanonicalForm(unittest.TestCase):
-    def test_only_the_address_ignores_case(self):
-        document = canonical('{"plan": "Pro", "email": "Sales@Example.com"}')
-        self.assertEqual(document, '{"body":{"email":"sales@example.com","plan":"Pro"}}')
+class Normalization(unittest.TestCase):
+    def test_only_the_address_ignores_case(self) -> None:
+        body = normalized('{"plan": "Pro", "email": "Sales@Example.com"}')
+        self.assertEqual(body, '{"email":"sales@example.com","plan":"Pro"}')
 
-    def test_no_number_is_rounded(self):
-        self.assertEqual(canonical("[0.10000000000000000001, 1.0, 10e-1]"), '{"body":[0.10000000000000000001,1,1]}')
-
-    def test_a_repeated_key_is_refused(self):
-        with self.assertRaises(Err):
-            canonical('{"a": 1, "a": 2}')
+    def test_no_number_is_rounded(self) -> None:
+        self.assertEqual(normalized("[0.10000000000000000001, 1.0, 10e-1]"), "[0.10000000000000000001,1,1]")

@@ -8,6 +8,7 @@ const ENTRIES: &str = r#"[{ "custom": ["/body/name"], "to": ["/body/given_name",
 
 struct Plugin;
 adapter::export!(Plugin);
+canonhost_sdk::print_panics!();
 
 impl Guest for Plugin {
     fn describe() -> Description {
@@ -53,7 +54,5 @@ fn take_text(body: &mut Value, field: &str) -> Result<String, Fault> {
     }
 }
 
-#[cfg(target_arch = "wasm32")]
-mod panic_message;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use canonhost_sdk::canonicalizer::{Canonical, Description, Guest, Refusal, Reque
 
 struct Plugin;
 export!(Plugin);
+canonhost_sdk::print_panics!();
 
 impl Guest for Plugin {
     fn describe() -> Description {
@@ -18,6 +19,7 @@ impl Guest for Plugin {
     fn canonicalize(configuration: Vec<u8>, request: Request) -> Result<Canonical, Refusal> {
         let stock = Stock::load(&configuration);
         let mut document = stock.read(request)?;
+        // A release must list each place that changes here in its `normalizes`.
         if let Some(Value::String(address)) = document.pointer_mut("/body/email") {
             *address = address.to_ascii_lowercase();
         }
@@ -25,7 +27,5 @@ impl Guest for Plugin {
     }
 }
 
-#[cfg(target_arch = "wasm32")]
-mod panic_message;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,1 @@
+select 201 as status, $1 -> 'body' -> 'payment' as body;
