@@ -145,6 +145,16 @@ fn a_body_that_would_grow_past_its_limits_is_too_large() {
 }
 
 #[test]
+fn a_body_whose_defaults_outgrow_the_plugins_memory_is_too_large() {
+    let mut world = World::on_sqlite();
+    world.restart(&[("CANONHOST_PLUGIN_MEMORY_MIB", "16")]);
+    let element = object(&[], json!({ "text": { "default": "a".repeat(10_000) } }));
+    world.release(Spec::new("1.0.0", &json!({ "type": "array", "items": element })));
+    world.pay(json!(vec![json!({}); 2_000])).gets("too-large");
+    world.pay("[{}]").gets("executed");
+}
+
+#[test]
 fn unique_items_are_told_apart_by_every_digit() {
     let world = World::on_sqlite();
     world.release(Spec::new("1.0.0", &json!({ "type": "array", "uniqueItems": true })));

@@ -24,8 +24,11 @@ pub enum CallError {
     /// This happens only under [`Meter::inline`]. Calls have no effects, so the work can start again on another thread.
     #[error("it needs longer than a request thread can spare")]
     InlineFuelExhausted,
-    #[error("every plugin instance is in use")]
+    #[error("the host has no plugin instance or memory to spare")]
     Busy,
+    /// It passed its memory limit, or failed with so much in use that its result may have passed its own.
+    #[error("{0}")]
+    OutOfMemory(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -65,24 +68,29 @@ impl Runtime {
             false => BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64,
         };
         let wasi = wasi::State::new(self.output.is_some());
-        let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, wasi };
+        let usage = Usage { memory_bytes: 0, max_memory_bytes: self.memory_bytes, host_has_no_memory: false, wasi };
         let mut store = Store::new(&self.engine, usage);
         store.limiter(|usage| usage);
         store.set_hostcall_fuel(MAX_RESULT_BYTES);
         let result = store.set_fuel(fuel).and_then(|()| call(&mut store));
         meter.fuel += fuel - store.get_fuel().unwrap_or(0);
-        meter.peak_memory_bytes = meter.peak_memory_bytes.max(store.data().memory_bytes);
+        let Usage { memory_bytes, host_has_no_memory, .. } = *store.data();
+        meter.peak_memory_bytes = meter.peak_memory_bytes.max(memory_bytes.min(self.memory_bytes));
+        let failed = match memory_bytes > self.memory_bytes.min(MAX_RESULT_BYTES) {
+            true => CallError::OutOfMemory,
+            false => CallError::Failed,
+        };
         let result = result.map_err(|error| match error.downcast_ref() {
             Some(Trap::OutOfFuel) if meter.inline => CallError::InlineFuelExhausted,
             Some(Trap::OutOfFuel) => CallError::Failed("it ran out of fuel, so it may be looping".into()),
-            _ if error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
+            _ if host_has_no_memory || error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
             // The chain is reversed, so that the cause comes before the plugin's backtrace.
-            _ => CallError::Failed(error.chain().map(ToString::to_string).fold(String::new(), |outer, inner| {
+            _ => failed(error.chain().map(ToString::to_string).fold(String::new(), |outer, inner| {
                 if outer.is_empty() { inner } else { format!("{inner}\n{outer}") }
             })),
         });
         let Some((output, kept)) = store.data_mut().wasi.output.take().zip(self.output.as_ref()) else { return result };
-        if let Err(CallError::Failed(cause)) = result {
+        if let Err(CallError::Failed(cause) | CallError::OutOfMemory(cause)) = result {
             let printed = output.into_text().map(|text| format!("\nit printed:\n{text}"));
             return Err(CallError::Failed(cause + &printed.unwrap_or_default()));
         }
@@ -92,24 +100,29 @@ impl Runtime {
 }
 
 pub struct Usage {
-    /// The total size of all of the instance's memories.
+    /// The total size that the instance's memories have asked for.
     memory_bytes: usize,
     max_memory_bytes: usize,
+    host_has_no_memory: bool,
     pub(super) wasi: wasi::State,
 }
 
 impl ResourceLimiter for Usage {
     /// Traps past the limit. A plugin that saw its allocation fail might report that as a verdict.
-    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let total = self.memory_bytes.saturating_add(desired - current);
-        if total > self.max_memory_bytes {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory_bytes = self.memory_bytes.saturating_add(desired - current);
+        if self.memory_bytes > self.max_memory_bytes {
             wasmtime::bail!("it asked for more than {} MiB of memory", self.max_memory_bytes >> 20);
         }
-        self.memory_bytes = total;
+        wasmtime::ensure!(
+            maximum.is_none_or(|maximum| desired <= maximum),
+            "it asked for more memory than it declares"
+        );
         Ok(true)
     }
 
     fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        self.host_has_no_memory = true;
         Err(error)
     }
 

@@ -131,9 +131,8 @@ fn another_format_needs_raw_cases_that_differ_in_every_field() {
     let properties =
         json!({ "amount": { "type": "string" }, "currency": { "enum": ["EUR", "JPY"], "default": "EUR" } });
     let apply = |quirk: &str, cases: &[&Value]| {
-        let folder =
-            with_quirk(Spec::new("1.0.0", &object(&["amount"], properties.clone())), quirk).write(world.project.path());
-        std::fs::write(folder.join("cases.json"), json!(cases).to_string()).unwrap();
+        let spec = with_quirk(Spec::new("1.0.0", &object(&["amount"], properties.clone())), quirk);
+        Spec { cases: Some(json!(cases)), ..spec }.write(world.project.path());
         world.host.cli_with("apply", &[&world.project.path()])
     };
     let amount = raw_case("amount is 1", "amount is 2", false);
@@ -159,11 +158,7 @@ fn a_trial_that_can_make_no_request_needs_one_from_the_cases() {
         &["code"],
         json!({ "code": { "pattern": "^(.)\\1{5}$", "type": "string" }, "id": { "type": "string" } }),
     );
-    let publish = |spec: Spec, cases: Value| {
-        let folder = spec.write(world.project.path());
-        std::fs::write(folder.join("cases.json"), cases.to_string()).unwrap();
-        world.host.cli_with("release publish", &[&folder])
-    };
+    let publish = |spec: Spec, cases: Value| world.publish(Spec { cases: Some(cases), ..spec });
     let (one, other) = (json!({ "code": "aaaaaa" }), json!({ "code": "bbbbbb" }));
     let (first, trimming) = (Spec::new("1.0.0", &schema), with_quirk(Spec::new("1.0.0", &schema), "trims"));
     publish(trimming.clone(), json!([])).refusal(&["checked nothing", "cases.json"]);
@@ -179,8 +174,7 @@ fn a_trial_that_can_make_no_request_needs_one_from_the_cases() {
 fn requests_that_should_differ_are_tried_in_both_orders() {
     let Some(world) = Guest::Canonicalizer.world() else { return };
     world.release(order("pay", "lower-cases").keys(r#"normalizes = ["/body/id"]"#));
-    let minor = Spec::new("1.1.0", &order("pay", "").schema.unwrap()).mapped("1.0.0", "").write(world.project.path());
-    let cases = json!([{ "old": { "id": "ab" }, "new": { "id": "Ab" }, "same": false }]);
-    std::fs::write(minor.join("cases.json"), cases.to_string()).unwrap();
-    world.host.cli_with("release publish", &[&minor]).refusal(&["`new` would replay `old`"]);
+    let minor = Spec::new("1.1.0", &order("pay", "").schema.unwrap()).mapped("1.0.0", "");
+    let cases = Some(json!([{ "old": { "id": "ab" }, "new": { "id": "Ab" }, "same": false }]));
+    world.publish(Spec { cases, ..minor }).refusal(&["`new` would replay `old`"]);
 }

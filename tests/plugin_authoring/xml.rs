@@ -23,7 +23,7 @@ fn the_example_tells_intents_apart_and_refuses_what_it_cannot_keep() {
     assert!(printed.contains(code_blocks(&readme, "text", "").trim()), "{printed}");
 
     let pay = |body: &str| world.pay(body).target("/payments").header("content-type", XML);
-    let cases = std::fs::read(examples.join("xml/releases/pay/1.0.0/cases.json.new")).unwrap();
+    let cases = std::fs::read(examples.join("xml/releases/pay/1.0.0/cases.json")).unwrap();
     for case in serde_json::from_slice::<Vec<Value>>(&cases).unwrap() {
         let [one, other] = ["one", "other"].map(|side| pay(case[side]["raw"].as_str().unwrap()));
         world.either_order(&one, &other, if case["same"] == true { "replayed" } else { "key-reused" });

@@ -97,6 +97,10 @@ fn xml_goes_as_it_was_sent_and_nothing_is_translated_into_it() {
     let step = |options: &str| {
         calling(Spec::new("2.0.0", &schema).canonicalizer("xml@1.0.0"), &provider.url, options).mapped("1.0.0", "")
     };
+    let note = |text: &str| json!({ "media_type": "application/xml", "raw": format!("<note>a</note{text}>") });
+    let other = json!({ "media_type": "application/xml", "raw": "<note>b</note>" });
+    let cases = json!([{ "one": note(""), "other": note(" "), "same": true }, { "one": note(""), "other": other, "same": false }]);
+    let step = |options| Spec { cases: Some(cases.clone()), ..step(options) };
     let (xml, json) = (" <note>é</note>\r\n", r#"{"note":"é"}"#);
 
     world.release(step("").tables("new_keys = \"keep\""));

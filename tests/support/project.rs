@@ -33,6 +33,7 @@ pub struct Spec {
     pub canonicalizer: String,
     pub schema: Option<Value>,
     pub effect: Option<String>,
+    pub cases: Option<Value>,
     /// More top-level keys.
     pub keys: String,
     /// Follows the `[effect]` table's own keys.
@@ -48,6 +49,7 @@ impl Spec {
             canonicalizer: "json@1.0.0".into(),
             schema: Some(schema.clone()),
             effect: Some(LOG_CALL.into()),
+            cases: None,
             keys: String::new(),
             tables: String::new(),
         }
@@ -104,6 +106,7 @@ impl Spec {
             write("postgres.sql", &sql.replace("{object}", "jsonb_build_object"));
             manifest += "[effect]\nsqlite = \"sqlite.sql\"\npostgres = \"postgres.sql\"\n";
         }
+        self.cases.iter().for_each(|cases| write("cases.json", &cases.to_string()));
         write("release.toml", &(manifest + tables));
         folder
     }

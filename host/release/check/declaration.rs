@@ -57,6 +57,9 @@ pub fn check(
 
 /// The pointers that a release with no declaration yet would have to list, each with an example.
 pub fn find(release: &Release, context: &Context<'_>) -> Result<BTreeMap<Pointer, String>, Refusal> {
+    if is_stock(&release.canonicalizer.plugin) {
+        return Ok(BTreeMap::new());
+    }
     let nothing = RevisionSettings { normalizes: Some(BTreeSet::new()), ..RevisionSettings::default() };
     let (declaration, declared) = (declaration_of(&nothing, context)?, BTreeSet::new());
     let survey = Survey::new(release, &declaration, &declared, &[])?;

@@ -10,11 +10,13 @@ use super::context::RequestContext;
 use crate::protocol::{Code, Problem};
 use crate::queue::FairSemaphore;
 use crate::release::{ParsedSize, PluginError, RawBody};
-use crate::sandbox::{CallError, Meter};
+use crate::sandbox::{CallError, Meter, stock};
 use crate::service::metrics::Metrics;
 use crate::service::tasks::blocking;
 
 const MAX_INLINE_BODY_BYTES: usize = 8 << 10;
+
+const LARGE_BODY_BYTES: usize = 64 << 10;
 
 /// An operation that cannot read a body this small inline is slow by nature.
 const SMALL_BODY_BYTES: usize = 1 << 10;
@@ -38,6 +40,20 @@ impl From<PluginError> for Problem {
             )
             .because(error),
         }
+    }
+}
+
+/// A retry cannot help a request that is too large for a plugin's memory. An author's plugin that runs out of it on a small
+/// body is simply faulty, but a stock one does so only if the request's defaults make it large.
+fn problem_of(error: PluginError, body: &RawBody) -> Problem {
+    match &error {
+        PluginError::Call(plugin, CallError::OutOfMemory(_))
+            if body.size_bytes() > LARGE_BODY_BYTES || stock::IDS.contains(&plugin.to_string().as_str()) =>
+        {
+            let detail = "Send a smaller request: with its defaults filled in, this one is too large to read.";
+            Problem::new(Code::TooLarge, detail).because(error)
+        }
+        _ => error.into(),
     }
 }
 
@@ -79,7 +95,7 @@ impl PluginThreads {
                 *slow_until.lock() = Some(Instant::now() + SLOW_FOR);
             }
             if !ran_out {
-                return Ok(decision?);
+                return decision.map_err(|error| problem_of(error, body));
             }
         }
         let thread = self.threads.acquire(&key.scope, operation).await.map_err(Problem::unavailable)?;
@@ -98,6 +114,6 @@ impl PluginThreads {
         })
         .await?;
         self.metrics.count_fuel(operation, fuel);
-        Ok(decision?)
+        decision.map_err(|error| problem_of(error, body))
     }
 }

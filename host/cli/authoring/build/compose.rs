@@ -8,7 +8,7 @@ use wasm_encoder::{
 use wasmparser::{ComponentTypeRef, Parser, Payload};
 
 /// What a plugin gets when it imports [`INTERFACE`].
-const STOCK_CANONICALIZER: &[u8] = include_bytes!("../../../../plugins/released/json-1.0.0.wasm");
+const STOCK_CANONICALIZER: &[u8] = include_bytes!("../../../../plugins/released/json-1.1.0.wasm");
 
 const INTERFACE: &str = "canonhost:plugin/canonicalization@1.0.0";
 

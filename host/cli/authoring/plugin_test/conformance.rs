@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use canonhost_mapping::json;
 use serde_json::{Map, Value, json};
 
@@ -57,7 +57,7 @@ impl Test {
         let plugin = harness.plugin.clone();
         say!("ok       loads, and describes itself as the {} {}", plugin.kind.name(), plugin.id);
         let (mut tally, fixtures) = (Tally::default(), serde_json::from_str::<Value>(FIXTURES)?);
-        let drafts = match (given, &plugin.kind) {
+        let mut drafts = match (given, &plugin.kind) {
             (Some(drafts), _) => drafts,
             (None, PluginKind::Unloaded) => anyhow::bail!("the plugin is not loaded"),
             (None, PluginKind::Canonicalizer(_)) => fixture_drafts(&harness, &fixtures)?,
@@ -69,7 +69,7 @@ impl Test {
                 return Ok(());
             }
         };
-        check_publish(&mut harness, &drafts, &mut tally);
+        check_publish(&mut harness, &mut drafts, &mut tally);
         if !harness.is_adapter()
             && let Some(release) = harness.configure(&drafts).ok().and_then(|mut releases| releases.pop())
         {
@@ -104,12 +104,26 @@ fn probed_release(
     configure(options.clone()).or_else(|_| configure(Map::new()))
 }
 
-fn check_publish(harness: &mut Harness, drafts: &Drafts, tally: &mut Tally) {
+fn check_publish(harness: &mut Harness, drafts: &mut Drafts, tally: &mut Tally) {
+    if harness.makes_up_releases() && !harness.is_adapter() {
+        // Any failure here is met again below, and reported there.
+        let normalized = harness.find_normalized(drafts).unwrap_or_default();
+        for (at, example) in &normalized {
+            say!("declare  {at} in a release's `normalizes`: {}", example.replace('\n', "\n    "));
+        }
+        drafts.last.settings.normalizes = Some(normalized.into_keys().collect());
+    }
     let claim = match harness.is_adapter() {
         true => "accounts for every field, does as it declares, and loses nothing",
         false => "is deterministic, leaves its own output unchanged, and ignores no field",
     };
-    for field in tally.check(claim, harness.admit(drafts)).into_iter().flat_map(|admitted| admitted.unexercised) {
+    let admitted = harness.admit(drafts).map_err(|error| match error.to_string() {
+        text if harness.makes_up_releases() && text.contains("cases.json") => {
+            anyhow!("{text}\n  - give --release DIR, with that file in it")
+        }
+        _ => error,
+    });
+    for field in tally.check(claim, admitted).into_iter().flat_map(|admitted| admitted.unexercised) {
         say!("skipped  {field}, for which no valid request was found");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use canonhost_mapping::json;
+use canonhost_mapping::{Pointer, json};
 use serde_json::{Map, Value, json};
 
 use crate::cli::settings::SandboxFlags;
@@ -164,6 +164,17 @@ impl Harness {
             releases.push(check::configure(draft.definition.clone(), parent, &context)?.into());
         }
         Ok(releases)
+    }
+
+    /// Whether the release is one that was made up, and so has no file in which to declare anything.
+    pub fn makes_up_releases(&self) -> bool {
+        self.subject.release.is_empty()
+    }
+
+    /// The pointers that the last release would have to list in `normalizes`, each with an example.
+    pub fn find_normalized(&mut self, drafts: &Drafts) -> anyhow::Result<BTreeMap<Pointer, String>> {
+        let release = self.configure(drafts)?.pop().context("there is no release")?;
+        Ok(check::find_normalized(&release, &Context { operations: &BTreeMap::new(), plugins: &self.plugins })?)
     }
 
     /// Runs the checks of a publish on the last release.
