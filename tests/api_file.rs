@@ -63,6 +63,10 @@ fn file_that_breaks_a_rule_is_refused_at_the_place() {
         ("a credential as the key", "key_header = \"Authorization\"".into()),
         ("a fingerprinted credential", "headers = [\"Authorization\"]".into()),
         ("a service without a URL", "[service]\nobserve = true".into()),
+        ("both a URL and middleware", service("application = true")),
+        ("observing middleware", "[service]\napplication = true\nobserve = true".into()),
+        ("middleware that deduplicates", "[service]\napplication = true\ndeduplicates_for = \"1h\"".into()),
+        ("a caller beside middleware", "[service]\napplication = true\n[caller]\napi_key = true".into()),
         ("a URL with a path", "[service]\nurl = \"http://127.0.0.1:8000/api\"".into()),
         ("a URL of another scheme", "[service]\nurl = \"ftp://127.0.0.1\"".into()),
         ("a URL with a password", "[service]\nurl = \"http://user:password@127.0.0.1\"".into()),
@@ -122,7 +126,7 @@ fn json_schema_accepts_every_setting_and_no_misspelled_one() {
         let file: Value = json!(text.parse::<toml::Table>().unwrap());
         jsonschema::is_valid(&schema, &file)
     };
-    assert!(is_valid(EVERYTHING));
+    assert!(is_valid(EVERYTHING) && is_valid("[service]\napplication = true"));
     for (right, wrong) in
         [("key_required", "key_requried"), ("\"path\"", "\"route\""), ("observe", "watch"), ("status", "code")]
     {

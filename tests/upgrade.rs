@@ -102,6 +102,8 @@ fn the_outbox_keeps_its_messages_effects_and_applications_and_shuts_other_roles_
     application.run(WRITE_MESSAGE);
     application.fails("select payload from canonhost_outbox", "42501");
     application.fails("select canonhost.claim('no ticket')", "CH001");
+    application.fails("select canonhost.complete_bytes('no ticket', 201, '')", "CH004");
+    application.fails("select canonhost.middleware_rules()", "CH005");
     recorded_payment(&world).key("new").gets("executed");
     assert_delivers(&world, 5);
 }

@@ -114,6 +114,11 @@ fn head(request: &HttpRequest) -> Head<'_> {
     // HTTP/2 names the host in the target.
     let authority = request.uri().authority().filter(|_| !request.headers().contains_key("host"));
     headers.extend(authority.map(|authority| ("host", authority.as_str().as_bytes())));
+    // A middleware reaches this host by the host's own name, which is no part of its client's request.
+    if request.headers().contains_key(Head::MIDDLEWARE_HEADER) {
+        headers.retain(|(name, _)| *name != "host");
+        headers.iter_mut().filter(|(name, _)| *name == "canonhost-host").for_each(|(name, _)| *name = "host");
+    }
     Head {
         method: request.method().as_str(),
         target: request.uri().path_and_query().map_or("/", |target| target.as_str()),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use actix_web::http::header::{HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
@@ -15,6 +16,8 @@ use crate::service::{Head, Relayed, Reply, Service, Trace, Triage, Upstream};
 
 /// For all large bodies together.
 const BODY_BUDGET_BYTES: usize = 256 << 20;
+
+const ANONYMOUS: &str = "A key belongs to its caller, so send this request with valid credentials.";
 
 const PASSED_ON: &str = "passed-on";
 
@@ -33,6 +36,10 @@ impl Public {
 
     fn reader(&self, head: &Head<'_>, payload: web::Payload) -> Reader {
         Reader::new(payload, declared_bytes(head), self.service.settings.max_body_bytes, self.body_budget.clone())
+    }
+
+    fn problem(&self, problem: &Problem, request_id: &str) -> HttpResponse {
+        response::of_problem(problem, request_id, self.service.pipeline.api().as_ref().map(|api| &api.settings.errors))
     }
 
     async fn answer(
@@ -90,14 +97,19 @@ impl Public {
     async fn protect(&self, head: &Head<'_>, payload: web::Payload, trace: &mut Trace) -> Result<Answered, Problem> {
         let (mut reader, mut whole) = (self.reader(head, payload), None);
         let reply = self.read_and_handle(head, &mut reader, &mut whole, trace).await?;
-        let verdict = reply.verdict();
-        let response = match reply {
+        let (verdict, action) = (reply.verdict(), reply.middleware_action());
+        let mut response = match reply {
             Reply::Executed(outcome) | Reply::NotExecuted(outcome) => response::of_outcome(outcome, false),
             Reply::Replayed(outcome) => response::of_outcome(outcome, true),
-            Reply::Ticket(ticket) => HttpResponse::Accepted()
-                .insert_header(("canonhost-ticket", ticket.token))
-                .content_type("application/json")
-                .body(ticket.body),
+            Reply::Ticket(ticket) => {
+                let mut response = HttpResponse::Accepted();
+                ticket.header.into_iter().for_each(|token| _ = response.insert_header(("canonhost-ticket", token)));
+                response.content_type("application/json").body(ticket.body)
+            }
+            Reply::Unprotected => HttpResponse::NoContent().finish(),
+            Reply::Anonymous => {
+                self.problem(&Problem::new(Code::Unauthenticated, ANONYMOUS), &response::new_request_id())
+            }
             Reply::Relayed(Relayed::Executed(answer) | Relayed::NotExecuted(answer) | Relayed::InDoubt(answer))
             | Reply::CallerRefused(answer) => proxy::relay(answer)?,
             Reply::PassOn(upstream) => {
@@ -105,6 +117,7 @@ impl Public {
                 Box::pin(proxy::pass_on_whole(&upstream, head, body)).await?
             }
         };
+        tell_middleware(head, &mut response, action);
         Ok((verdict, response))
     }
 
@@ -177,9 +190,17 @@ pub async fn handle(request: HttpRequest, payload: web::Payload, public: web::Da
     match answer {
         Ok((_, response)) => response,
         Err(problem) => {
-            let api = public.service.pipeline.api();
-            response::of_problem(&problem, &request_id, api.as_ref().map(|api| &api.settings.errors))
+            let mut response = public.problem(&problem, &request_id);
+            tell_middleware(&head, &mut response, "relay");
+            response
         }
+    }
+}
+
+/// It replaces any header of this name that an outcome or an API's error has, so neither can pass for a ticket.
+fn tell_middleware(head: &Head<'_>, response: &mut HttpResponse, action: &'static str) {
+    if head.is_from_middleware() {
+        response.headers_mut().insert(HeaderName::from_static("canonhost-action"), HeaderValue::from_static(action));
     }
 }
 

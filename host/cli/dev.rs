@@ -65,7 +65,7 @@ impl Dev {
         let bound = listeners.bind(&service, &admin_token)?;
         // With an api.toml, the host cannot know which credentials or key a request needs.
         let first = project.drafts.iter().find(|draft| !draft.definition.verify_only && project.api.is_none()).cloned();
-        let service_url = project.api.as_ref().and_then(|api| Some(api.service.as_ref()?.url.clone()));
+        let service_url = project.api.as_ref().and_then(|api| api.service.as_ref()?.url.clone());
         load(&service, &folder, project).await?;
 
         let create = CreateToken { role: TokenRole::Client, name: NAME.parse().map_err(anyhow::Error::msg)? };

@@ -75,7 +75,7 @@ pub struct HostFlags {
     /// How many calls to providers and to the service may be in flight at once; one scope gets at most three quarters of them
     #[arg(long, env = "CANONHOST_MAX_CALLS", default_value_t = 512, value_parser = value_parser!(u16).range(2..))]
     max_calls: u16,
-    /// The service's scheme, host and port, in place of `[service] url` in api.toml
+    /// The service's scheme, host and port, in place of `[service] url` in api.toml; with `application = true`, requests are only passed on to it
     #[arg(long, env = "CANONHOST_UPSTREAM", value_name = "URL", value_parser = crate::release::api::origin)]
     upstream: Option<String>,
     /// A TOML file of the issuers whose JWTs are accepted

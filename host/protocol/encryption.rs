@@ -1,4 +1,6 @@
-//! Encrypts the outcomes of a gateway, which sees every route's answers, passwords and new API keys among them.
+//! Encrypts the outcomes of a whole service. Every route's answers are among them, with passwords and new API keys.
+
+use std::collections::BTreeMap;
 
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
@@ -7,7 +9,7 @@ use super::{Code, Digest, Keyring, Outcome, Problem, RecordKey};
 /// Each outcome has a key of its own, derived from a hash key and this much salt. A fixed nonce is safe with that.
 const SALT_BYTES: usize = 24;
 
-/// The one stored header of an imported outcome that is encrypted. No real header can have this name.
+/// The one stored header of an encrypted outcome whose record does not say so itself. No real header can have this name.
 pub(super) const IMPORT_MARK: &str = ":encrypted";
 
 /// Encrypts and decrypts one record's outcome.
@@ -18,13 +20,39 @@ pub struct OutcomeCipher<'a> {
     pub record: &'a RecordKey,
 }
 
+/// What a middleware needs to encrypt one outcome as [`OutcomeCipher::encrypt`] would. It opens no other outcome.
+pub struct OutcomeKey {
+    /// Stored in front of the ciphertext.
+    pub salt: [u8; SALT_BYTES],
+    pub key: Digest,
+    pub associated_data: Digest,
+}
+
 impl OutcomeCipher<'_> {
+    /// An outcome that was copied to another record does not decrypt there.
+    fn associated_data(&self) -> Digest {
+        let RecordKey { scope, operation, key } = self.record;
+        Digest::of_parts([scope.as_str(), operation, key.as_str()].map(str::as_bytes))
+    }
+
     fn key(&self, salt: &[u8]) -> Option<(LessSafeKey, Nonce, Aad<Digest>)> {
         let key = UnboundKey::new(&AES_256_GCM, self.keyring.derive(self.key_id?, salt)?.as_bytes()).ok()?;
-        // An outcome that was copied to another record does not decrypt there.
-        let RecordKey { scope, operation, key: name } = self.record;
-        let owner = Digest::of_parts([scope.as_str(), operation, name.as_str()].map(str::as_bytes));
-        Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]), Aad::from(owner)))
+        Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]), Aad::from(self.associated_data())))
+    }
+
+    /// `None` without a hash key.
+    pub fn new_key(&self) -> Option<OutcomeKey> {
+        let salt: [u8; SALT_BYTES] = rand::random();
+        Some(OutcomeKey {
+            key: self.keyring.derive(self.key_id?, &salt)?,
+            salt,
+            associated_data: self.associated_data(),
+        })
+    }
+
+    /// The stored headers that mark an outcome as encrypted.
+    pub fn mark() -> BTreeMap<String, String> {
+        [(IMPORT_MARK.into(), String::new())].into()
     }
 
     /// The outcome as the ledger holds it: the status stays readable. `None` stands for an answer too large to keep.
@@ -42,8 +70,7 @@ impl OutcomeCipher<'_> {
 
     /// An imported record has no details to say that it is a gateway's, so its outcome is marked.
     pub fn encrypt_imported(&self, outcome: &Outcome) -> Result<Outcome, Problem> {
-        let headers = [(IMPORT_MARK.into(), String::new())].into();
-        Ok(Outcome { headers, ..self.encrypt(outcome.status, Some(outcome))? })
+        Ok(Outcome { headers: Self::mark(), ..self.encrypt(outcome.status, Some(outcome))? })
     }
 
     pub fn decrypt(&self, stored: &Outcome) -> Result<Outcome, Problem> {
@@ -57,8 +84,10 @@ impl OutcomeCipher<'_> {
                 format!("The mutation stands, and was answered {}. That answer was too large to keep.", stored.status);
             return Err(Problem::new(Code::RepresentationUnavailable, detail));
         };
-        let headers = serde_json::from_slice(&text[..end_of_headers]).map_err(|_| damaged())?;
-        Ok(Outcome { status: stored.status, headers, body: bytes::Bytes::from(text).slice(end_of_headers + 1..length) })
+        let headers: BTreeMap<_, _> = serde_json::from_slice(&text[..end_of_headers]).map_err(|_| damaged())?;
+        // The host has not seen what a middleware stored, so a cookie that one left in stops here.
+        Outcome::new(stored.status.into(), headers, bytes::Bytes::from(text).slice(end_of_headers + 1..length))
+            .map_err(Problem::unavailable)
     }
 }
 

@@ -107,7 +107,7 @@ impl Background {
         for key_space in catalog.key_space_names() {
             // Records of unknown provenance are filed under no release.
             let mut releases = vec![String::new()];
-            if catalog.gateway().is_some() {
+            if catalog.service().is_some() {
                 self.forwarder.give_up_abandoned(&key_space).await?;
                 releases.push(PLAIN.into());
             }

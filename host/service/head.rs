@@ -18,6 +18,8 @@ pub struct Head<'a> {
 }
 
 impl<'a> Head<'a> {
+    pub const MIDDLEWARE_HEADER: &'static str = "canonhost-middleware";
+
     pub fn path(&self) -> &'a str {
         self.target.split_once('?').map_or(self.target, |(path, _)| path)
     }
@@ -48,6 +50,11 @@ impl<'a> Head<'a> {
 
     pub fn is_read(&self) -> bool {
         ["GET", "HEAD", "OPTIONS", "TRACE"].contains(&self.method)
+    }
+
+    /// Whether an application's middleware sends it, to ask about a request of its own client's.
+    pub fn is_from_middleware(&self) -> bool {
+        self.all(Self::MIDDLEWARE_HEADER).next().is_some()
     }
 
     pub fn scheme(&self) -> &'static str {

@@ -14,6 +14,7 @@ mod issuers;
 mod metrics;
 pub mod offline;
 mod pipeline;
+mod problems;
 mod request;
 mod settings;
 mod tasks;
@@ -36,6 +37,7 @@ use self::issuers::Issuers;
 pub use self::metrics::{Metrics, Trace};
 use self::pipeline::{Authenticator, Decider, Executor, PluginThreads, TicketSigner};
 pub use self::pipeline::{Pipeline, Reply, Triage};
+pub use self::problems::problem_answer;
 pub use self::settings::{Settings, StoreSettings};
 use self::tasks::Tasks;
 pub use crate::delivery::http::{Answer, Body as OutgoingBody, BodyEnd, SendError, whole_body};
@@ -73,9 +75,9 @@ impl Service {
         let catalog = Arc::new(Catalog::new(store.clone(), sandbox.clone(), settings.upstream.clone()));
         let calls = Arc::new(Calls::new(store.clone(), tasks.clone(), settings.max_calls));
         let dispatcher = Arc::new(Dispatcher::new(calls.clone()));
-        let forwarder = Arc::new(Forwarder { calls, keyring: keyring.clone() });
+        let forwarder = Arc::new(Forwarder { calls, catalog: catalog.clone(), keyring: keyring.clone() });
         let observations = Arc::new(Observations::default());
-        let tickets = Arc::new(TicketSigner::new(settings.ticket_lifetime, settings.store.max_outcome_bytes));
+        let tickets = Arc::new(TicketSigner::new(&settings));
         let plugins = PluginThreads::new(plugin_threads, metrics.clone());
         let pipeline = Pipeline {
             catalog: catalog.clone(),
@@ -114,8 +116,8 @@ impl Service {
         });
 
         admin.upload_stock_plugins().await.map_err(Problem::for_operator)?;
-        let is_gateway = admin.catalog.cached().gateway().is_some();
-        anyhow::ensure!(!is_gateway || admin.keyring.current_id().is_some(), pipeline::NO_HASH_KEYS);
+        let has_service = admin.catalog.cached().service().is_some();
+        anyhow::ensure!(!has_service || admin.keyring.current_id().is_some(), pipeline::NO_HASH_KEYS);
         background.report_alive().await.map_err(Problem::for_operator)?;
         background.start(&tasks, settings.sweep_interval, &dispatcher, &metrics);
         let outbox = Outbox { store, max_tries: settings.webhook_tries.into(), tasks: tasks.tracker.clone() };
@@ -134,7 +136,7 @@ impl Service {
     /// Whether the host should be sent requests. A gateway passes most of them on without the database.
     pub fn is_ready(&self) -> bool {
         let catalog = self.background.catalog.peek();
-        let can_answer = self.background.has_database.load(Ordering::Relaxed) || catalog.gateway().is_some();
+        let can_answer = self.background.has_database.load(Ordering::Relaxed) || catalog.upstream().is_some();
         can_answer && catalog.api_error.is_none() && !self.is_draining.load(Ordering::Relaxed)
     }
 

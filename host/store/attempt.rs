@@ -27,7 +27,7 @@ pub struct NewRecord {
 
 impl NewRecord {
     /// Empty where the provenance is unknown.
-    pub(super) fn release(&self) -> String {
+    pub fn release(&self) -> String {
         match (&self.pin, &self.plain_canonicalizer) {
             (Some(pin), _) => Pin::filed_under(pin.operation.as_deref(), &pin.release),
             (None, Some(_)) => PLAIN.into(),
@@ -35,11 +35,11 @@ impl NewRecord {
         }
     }
 
-    pub(super) fn canonicalizer(&self) -> Option<&Digest> {
+    pub fn canonicalizer(&self) -> Option<&Digest> {
         self.pin.as_ref().map(|pin| &pin.canonicalizer).or(self.plain_canonicalizer.as_ref())
     }
 
-    pub(super) fn details_json(&self) -> Option<String> {
+    pub fn details_json(&self) -> Option<String> {
         self.details.as_ref().and_then(|details| serde_json::to_string(details).ok())
     }
 }

@@ -13,6 +13,7 @@ mod engine;
 mod error;
 mod hosts;
 mod ledger;
+mod middleware;
 mod migrations;
 mod observations;
 mod outbox;

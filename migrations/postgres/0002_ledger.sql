@@ -332,6 +332,11 @@ begin
 end
 $$;
 
+-- A middleware's open claim goes by the hash of its whole ticket. Finding it proves the ticket, which spares a second check
+-- of the signature, and neither form of `complete` can find the other's claim.
+create function canonhost.ticket_hash(ticket text) returns text language sql stable
+as $$ select 'sha256:' || encode(sha256(convert_to(ticket, 'UTF8')), 'hex') $$;
+
 create or replace function canonhost.claim(ticket text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off
 as $$
@@ -346,9 +351,17 @@ declare
   -- In a key space that operations share, the key names no operation, and `release` is "OPERATION VERSION".
   release_operation text := coalesce(substring(r.release from '^(.*) '), r.operation);
   release_version text := substring(r.release from '[^ ]*$');
+  is_for_middleware boolean := claims ? 'outcome_salt';
+  key_lock bigint := canonhost.lock_id(r.scope, r.operation, r.key);
+  own_lock_timeout text;
   now_ms bigint;
 begin
-  perform pg_advisory_xact_lock(canonhost.lock_id(r.scope, r.operation, r.key));
+  if not pg_try_advisory_xact_lock(key_lock) then
+    own_lock_timeout := current_setting('lock_timeout');
+    perform set_config('lock_timeout', coalesce(claims ->> 'wait_ms', own_lock_timeout), true);
+    perform pg_advisory_xact_lock(key_lock);
+    perform set_config('lock_timeout', own_lock_timeout, true);
+  end if;
   now_ms := canonhost.clock_ms();
   if now_ms > (claims ->> 'expires_at_ms')::bigint then
     raise exception 'canonhost: this ticket has expired' using errcode = 'CH002';
@@ -359,7 +372,8 @@ begin
     perform from canonhost.releases where operation = release_operation and version in (release_version, r.reader) for share;
     insert into canonhost.ticket_revocations values (r.scope, r.operation, r.key, -1, 0) on conflict do nothing;
   end if;
-  if (
+  -- A plain fingerprint has no reader, and depends on no release.
+  if r.reader is not null and (
     select count(*) from canonhost.releases
     where operation = release_operation and version in (release_version, r.reader) and state = 'active'
       and (version <> release_version or revision = (claims ->> 'revision')::bigint)
@@ -375,6 +389,10 @@ begin
   ) then
     raise exception 'canonhost: api.toml has changed since this ticket was issued' using errcode = 'CH003';
   end if;
+  -- The host may have issued this ticket without a look at the database, and so have missed even a revoked token.
+  if is_for_middleware and (select generation from canonhost.catalogue where id = 1) > (claims ->> 'generation')::bigint then
+    raise exception 'canonhost: the catalog has changed since this ticket was issued' using errcode = 'CH003';
+  end if;
   if exists (
     select from canonhost.ticket_revocations
     where scope = r.scope and operation = r.operation and key = r.key
@@ -387,10 +405,60 @@ begin
   if not found and r.retention_ms is not null then
     return false;
   end if;
-  insert into canonhost.open_claims values (split_part(ticket, '.', 2));
+  insert into canonhost.open_claims
+  values (case when is_for_middleware then canonhost.ticket_hash(ticket) else split_part(ticket, '.', 2) end);
   return true;
 end
 $$;
+
+-- Stores an outcome that a middleware has encrypted. It is no overload of `complete`, since a call with a literal or an
+-- untyped parameter would then fit both.
+create function canonhost.complete_bytes(ticket text, status integer, outcome bytea) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off
+as $$
+declare
+  tag_bytes constant integer := 16;
+  claims jsonb;
+  allowed boolean;
+begin
+  delete from canonhost.open_claims where signature = canonhost.ticket_hash(ticket);
+  if not found then
+    raise exception 'canonhost: this transaction holds no middleware''s claim for this ticket' using errcode = 'CH004';
+  elsif outcome is null or length(outcome) < tag_bytes then
+    raise exception 'canonhost: the outcome must be encrypted, and end in its tag';
+  end if;
+  claims := convert_from(decode(split_part(ticket, '.', 1), 'hex'), 'UTF8')::jsonb;
+  allowed := canonhost.check_outcome(status, length(outcome) - tag_bytes, (claims ->> 'max_outcome_bytes')::bigint);
+  allowed := canonhost.insist_on_durability();
+  update canonhost.records r
+  set state = 'settled', status = complete_bytes.status, headers = claims ->> 'outcome_headers',
+      body = decode(claims ->> 'outcome_salt', 'hex') || outcome,
+      expires_at_ms = canonhost.clock_ms() + (claims ->> 'retention_ms')::bigint
+  where r.scope = claims ->> 'scope' and r.operation = claims ->> 'operation' and r.key = claims ->> 'key';
+end
+$$;
+
+-- What a middleware needs to tell a request with a key from one without. Hosts write it whenever they load the catalog.
+create table canonhost.published_rules (
+  id smallint primary key check (id = 1),
+  generation bigint not null,
+  rules text not null
+);
+
+create function canonhost.middleware_rules() returns text
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+as $$
+declare
+  found_rules text := (select rules from canonhost.published_rules where id = 1);
+begin
+  if found_rules is null then
+    raise exception 'canonhost: apply an api.toml with [service] before the middleware runs' using errcode = 'CH005';
+  end if;
+  return found_rules;
+end
+$$;
+
+revoke execute on function canonhost.complete_bytes, canonhost.middleware_rules from public;
 
 -- The outbox and privileges
 
@@ -438,14 +506,17 @@ begin
 end
 $$;
 
--- All that an application's role needs: it can claim, complete and write to the outbox, and read nothing.
+-- All that an application's role needs: it can claim, complete and write to the outbox, and read no table.
 create or replace procedure canonhost.grant_application(role regrole) language plpgsql
 as $$
 declare
   outbox_view regclass := canonhost.outbox_view();
 begin
   execute format('grant usage on schema canonhost to %s', role);
-  execute format('grant execute on function canonhost.claim, canonhost.complete to %s', role);
+  execute format(
+    'grant execute on function canonhost.claim, canonhost.complete, canonhost.complete_bytes, canonhost.middleware_rules to %s',
+    role
+  );
   execute format('grant insert (topic, payload) on canonhost.canonhost_outbox to %s', role);
   if outbox_view is null then
     raise warning 'canonhost: % must name the outbox canonhost.canonhost_outbox', role

@@ -41,7 +41,7 @@ fn completed_claim_replays_and_its_ticket_is_spent() {
     let Some((world, role)) = setting() else { return };
     let offer = world.pay(r#"{"ip":"first","amount":5.0}"#).gets("ticket");
     let expected = json!({
-        "release": "1.0.0", "request": { "body": { "amount": 5 } }, "volatile": { "ip": "first" },
+        "release": "1.0.0", "major": 1, "request": { "body": { "amount": 5 } }, "volatile": { "ip": "first" },
         "scope": "alice", "key": "k", "same_major": true,
     });
     assert_eq!((offer.status, offer.json()), (202, expected));

@@ -14,6 +14,6 @@ mod passing_on;
 mod projects;
 mod protecting;
 mod records;
-mod service;
-mod setup;
+pub mod service;
+pub mod setup;
 mod versions;

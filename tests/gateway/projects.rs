@@ -61,7 +61,13 @@ fn init_never_guesses_how_callers_are_told_apart_and_overwrites_nothing() {
     init("none --ask /me").refusal(&["--upstream"]);
     init("none --upstream http://127.0.0.1:8000/api --ask /me").refusal(&["path"]);
     init("none --upstream 127.0.0.1:8000 --ask /me").refusal(&["http"]);
+    init("none --application --ask /me").refusal(&["--application"]);
+    init("none --application --upstream http://127.0.0.1:8000 --ask /me").refusal(&["--application"]);
     assert!(!folder.path().join("none/api.toml").exists());
+
+    init("inside --application").success();
+    assert_eq!(written("inside")["service"]["application"].as_bool(), Some(true));
+    run(folder.path(), "dev inside --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0").refusal(&["PostgreSQL"]);
 
     init("keyed --upstream http://127.0.0.1:8000 --api-key-header X-Key").success();
     init("keyed --upstream http://127.0.0.1:8001 --ask /me").refusal(&[]);

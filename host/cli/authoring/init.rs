@@ -29,11 +29,15 @@ const FILES: [(&str, &str, &str); 6] = [
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("caller").requires("upstream"))]
+#[command(group = clap::ArgGroup::new("service"))]
 pub struct Init {
     folder: PathBuf,
     /// Stand in front of the service at this scheme, host and port. It needs --ask or --api-key-header
-    #[arg(long, value_name = "URL", requires = "caller", value_parser = api::origin)]
+    #[arg(long, value_name = "URL", group = "service", requires = "caller", value_parser = api::origin)]
     upstream: Option<String>,
+    /// Serve middleware inside an existing service, which shares the host's PostgreSQL database
+    #[arg(long, group = "service", conflicts_with = "caller")]
+    application: bool,
     /// A path on the service, such as /me, that answers a GET with who the caller is
     #[arg(long, value_name = "PATH", group = "caller")]
     ask: Option<String>,
@@ -44,7 +48,7 @@ pub struct Init {
     #[arg(long, value_name = "NAME", group = "caller")]
     api_key_header: Option<String>,
     /// Also draft a release for each mutating route of this OpenAPI or Swagger file
-    #[arg(long, value_name = "FILE", requires = "upstream")]
+    #[arg(long, value_name = "FILE", requires = "service")]
     openapi: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Settings of the sandbox")]
     settings: crate::cli::settings::SandboxFlags,
@@ -52,8 +56,31 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> anyhow::Result<()> {
-        let Some(url) = &self.upstream else { return write_starter(&self.folder) };
-        let quote = |text: &str| toml::Value::from(text).to_string();
+        let (settings, next_step) = match &self.upstream {
+            Some(url) => (self.gateway_settings(url), "Run the gateway with: canonhost dev"),
+            None if self.application => (
+                include_str!("starter/application.toml").to_owned(),
+                "Start a host on the application's PostgreSQL database, and then: canonhost apply",
+            ),
+            None => return write_starter(&self.folder),
+        };
+        let files = self.openapi.as_deref().map(|file| (Files::read(file), file));
+        let document = files.as_ref().map(|(files, file)| Document::new(files, file)).transpose()?;
+        let key_header = document.as_ref().map(commonest_key_header).transpose()?.flatten();
+        let key_header = key_header.map(|name| format!("key_header = {}\n", quote(name))).unwrap_or_default();
+        let text = key_header + &settings;
+        toml::from_str::<ApiSettings>(&text)?.normalized().check()?;
+        let path = self.folder.join(api::FILE_NAME);
+        ensure!(!path.exists(), "{} exists already, so nothing was written", path.display());
+        std::fs::create_dir_all(&self.folder).with_context(|| self.folder.display().to_string())?;
+        std::fs::write(&path, text).with_context(|| path.display().to_string())?;
+        say!("Made {}. {next_step} {}", path.display(), self.folder.display());
+        let Some(document) = &document else { return Ok(()) };
+        WholeApi { folder: &self.folder, project: &read_project(&self.folder)?, document }
+            .draft(None, &self.settings.settings())
+    }
+
+    fn gateway_settings(&self, url: &str) -> String {
         let caller = match (&self.ask, &self.api_key_header) {
             (Some(ask), _) => {
                 format!("credentials = [\"Authorization\"]\nask = {}\nscope = {}", quote(ask), quote(&self.ask_scope))
@@ -62,21 +89,12 @@ impl Init {
                 format!("credentials = [{}]\napi_key = true", quote(header.as_deref().unwrap_or_default()))
             }
         };
-        let files = self.openapi.as_deref().map(|file| (Files::read(file), file));
-        let document = files.as_ref().map(|(files, file)| Document::new(files, file)).transpose()?;
-        let key_header = document.as_ref().map(commonest_key_header).transpose()?.flatten();
-        let key_header = key_header.map(|name| format!("key_header = {}\n", quote(name))).unwrap_or_default();
-        let text = key_header + &format!(include_str!("starter/api.toml.in"), url = quote(url), caller = caller);
-        toml::from_str::<ApiSettings>(&text)?.normalized().check()?;
-        let path = self.folder.join(api::FILE_NAME);
-        ensure!(!path.exists(), "{} exists already, so nothing was written", path.display());
-        std::fs::create_dir_all(&self.folder).with_context(|| self.folder.display().to_string())?;
-        std::fs::write(&path, text).with_context(|| path.display().to_string())?;
-        say!("Made {}. Run the gateway with: canonhost dev {}", path.display(), self.folder.display());
-        let Some(document) = &document else { return Ok(()) };
-        WholeApi { folder: &self.folder, project: &read_project(&self.folder)?, document }
-            .draft(None, &self.settings.settings())
+        format!(include_str!("starter/api.toml.in"), url = quote(url), caller = caller)
     }
+}
+
+fn quote(text: &str) -> String {
+    toml::Value::from(text).to_string()
 }
 
 /// Routes that the file leaves out most likely use it too.

@@ -16,13 +16,17 @@ pub fn key_changing_edits(
     };
     let scope_source =
         |api: &ApiSettings| api.caller.clone().map(|it| CallerSettings { cache_for: Default::default(), ..it });
+    // An application can name the ids that it gave when it was asked, but not the hash of an API key.
+    let names_own_ids = new.application().is_some()
+        && old.service.is_some()
+        && old.caller.as_ref().is_some_and(|caller| caller.ask.is_some());
     let (old_labels, new_labels) = (&old.version.labels, &new.version.labels);
     let keeps_numbers =
         (1..=majors_on_host).all(|major| new_labels.get(major as usize - 1) == Some(&major.to_string()));
     let edits = [
         (old.key_space() != new.key_space(), "another `key_space`"),
         (old.key_location() != new.key_location(), "another place for the key"),
-        (scope_source(old) != scope_source(new), "another way to find the scope in [caller]"),
+        (scope_source(old) != scope_source(new) && !names_own_ids, "another way to find the scope in [caller]"),
         (
             (&old.version.header, &old.version.query) != (&new.version.header, &new.version.query),
             "another place for the version",
@@ -38,6 +42,7 @@ pub fn key_changing_edits(
 
 /// The edits after which a retry reaches the service again.
 pub fn warnings(old: Option<&ApiSettings>, new: Option<&ApiSettings>) -> Vec<String> {
+    let old_caller = old.and_then(|api| api.caller.as_ref());
     let (old, Some(new)) = (old.and_then(|api| api.service.as_ref()), new.and_then(|api| api.service.as_ref())) else {
         return Vec::new();
     };
@@ -47,5 +52,22 @@ pub fn warnings(old: Option<&ApiSettings>, new: Option<&ApiSettings>) -> Vec<Str
     if new.observe {
         warnings.push("with `observe = true` nothing is protected: every retry reaches the service again".into());
     }
+    match (old.map(|old| old.application), new.application) {
+        (Some(false), true) => warnings.push(format!(
+            "the application must name the same scopes as the gateway did ({}), or a retry executes again",
+            old_caller.map_or_else(|| "those of the clients' tokens".into(), describe_scope)
+        )),
+        (Some(true), false) => warnings.push(
+            "the middleware now protects nothing: every client must call the gateway, with a token of the same scope"
+                .into(),
+        ),
+        _ => {}
+    }
     warnings
+}
+
+fn describe_scope(caller: &CallerSettings) -> String {
+    let tenant: String = caller.scope_headers.iter().map(|name| format!("the {name} header, a colon, and ")).collect();
+    let [place, ask] = [&caller.scope, &caller.ask].map(|text| text.as_deref().unwrap_or_default());
+    format!("{tenant}{place} in the answer of {ask}")
 }

@@ -41,12 +41,15 @@ pub struct ApiSettings {
     pub errors: Errors,
 }
 
-/// An existing service, in front of which the host stands as a gateway.
+/// An existing service. The host stands in front of it as a gateway, or its middleware asks the host.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceSettings {
-    /// Its scheme, host and port.
-    pub url: String,
+    /// Its scheme, host and port, for the host to stand in front of.
+    pub url: Option<String>,
+    /// In place of `url`: middleware in the service asks the host, and records each key in the handler's own transaction.
+    #[serde(default)]
+    pub application: bool,
     /// The statuses with which it says that it did nothing, so that the key is new again.
     #[serde(default = "default_not_executed")]
     pub not_executed: BTreeSet<u16>,
@@ -152,6 +155,11 @@ impl ApiSettings {
 
     pub fn requires_key(&self) -> bool {
         self.key_required.unwrap_or(self.service.is_none())
+    }
+
+    /// The service, if its middleware asks the host.
+    pub fn application(&self) -> Option<&ServiceSettings> {
+        self.service.as_ref().filter(|service| service.application)
     }
 
     pub fn version_header(&self) -> &str {

@@ -77,6 +77,11 @@ impl ApiSettings {
             return Err(at("headers")(reason));
         }
         self.service.iter().try_for_each(ServiceSettings::check)?;
+        require(
+            self.application().is_none() || self.caller.is_none(),
+            "caller",
+            "with `application = true` the middleware names the caller, so leave this table out",
+        )?;
         self.caller.iter().try_for_each(|caller| caller.check(self.service.is_some()))?;
         self.version.check()?;
         self.errors.check().map_err(|(key, reason)| Mistake { keys: vec!["errors".into(), key.into()], reason })
@@ -85,7 +90,22 @@ impl ApiSettings {
 
 impl ServiceSettings {
     fn check(&self) -> Result<(), Mistake> {
-        origin(&self.url).map_err(at("service.url"))?;
+        require(
+            self.url.is_some() != self.application,
+            "service",
+            "give either `url`, for the host to stand in front as a gateway, or `application = true` for middleware",
+        )?;
+        self.url.as_deref().map(origin).transpose().map_err(at("service.url"))?;
+        require(
+            !(self.application && self.observe),
+            "service.observe",
+            "only a gateway can observe, so this needs `url`",
+        )?;
+        require(
+            !(self.application && self.deduplicates_for.is_some()),
+            "service.deduplicates_for",
+            "middleware leaves no call in doubt to repeat, so leave this out",
+        )?;
         check_not_executed(&self.not_executed).map_err(at("service.not_executed"))?;
         RevisionSettings::check_retention(self.retention).map_err(at("service.retention"))
     }

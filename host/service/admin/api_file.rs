@@ -13,6 +13,7 @@ use crate::release::api::{self, ApiSettings};
 use crate::service::background::LIVENESS;
 use crate::service::catalog::Snapshot;
 use crate::service::pipeline::NO_HASH_KEYS;
+use crate::sql::Dialect;
 use crate::store::{Audit, CatalogChange};
 
 /// What becomes of `api.toml`.
@@ -76,6 +77,12 @@ impl ApiUpdate<'_> {
         let old = self.catalog.api_settings();
         if old == self.new {
             return Ok(AppliedApi::Unchanged);
+        }
+        if self.new.and_then(ApiSettings::application).is_some() && self.admin.store.dialect() != Dialect::Postgres {
+            return Err(refusal(
+                "[service] `application` records each key in the application's own transaction, so it needs a host on \
+                 that PostgreSQL database; start one with `canonhost serve --database-url postgres://...`",
+            ));
         }
         self.check_hosts().await?;
         let releases = self.catalog.operations.values().flat_map(|served| &served.operation.releases);

@@ -122,7 +122,7 @@ impl Command for Resolve {
                     OutcomeCipher { keyring: &admin.keyring, key_id: record.hash_key.as_deref(), record: &key };
                 let outcome = if record.is_forwarded() {
                     cipher.encrypt(status, Some(&outcome))?
-                } else if record.imported && record.hash_key.is_some() && catalog.gateway().is_some() {
+                } else if record.imported && record.hash_key.is_some() && catalog.service().is_some() {
                     cipher.encrypt_imported(&outcome)?
                 } else {
                     outcome

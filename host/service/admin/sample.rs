@@ -91,7 +91,7 @@ impl SampleRequest {
                 .push(("content-type".into(), self.media_type.as_deref().unwrap_or("application/json").into()));
         }
         // A gateway fingerprints the version as it was named, so none is made up for it.
-        let implied = route.map(|(_, major)| major).filter(|_| catalog.gateway().is_none());
+        let implied = route.map(|(_, major)| major).filter(|_| catalog.service().is_none());
         if let Some(major) = self.major.or(implied) {
             sample.name_version(catalog, major);
         }

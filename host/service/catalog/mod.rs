@@ -1,6 +1,7 @@
 //! This host's copy of the catalog. It may be behind at any moment, so the database checks its generation.
 
 mod loader;
+mod middleware_rules;
 mod snapshot;
 
 use std::sync::Arc;
@@ -85,6 +86,9 @@ impl Catalog {
     /// The caller must hold `reloading`.
     async fn load(&self, previous: &Snapshot) -> Result<Arc<Snapshot>, Problem> {
         let snapshot = Arc::new(self.loader.load(previous).await?);
+        if let Some(rules) = middleware_rules::of(&snapshot) {
+            self.store.set_middleware_rules(snapshot.generation, &rules.to_string()).await?;
+        }
         self.snapshot.store(snapshot.clone());
         Ok(snapshot)
     }

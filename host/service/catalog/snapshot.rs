@@ -44,7 +44,8 @@ pub struct ServedApi {
 impl ServedApi {
     /// `upstream` stands in for the service's `url`.
     pub fn new(settings: ApiSettings, upstream: Option<&str>, plain: Arc<Plugin>) -> Self {
-        let upstream = settings.service.as_ref().and_then(|service| Upstream::new(upstream.unwrap_or(&service.url)));
+        let upstream =
+            settings.service.as_ref().and_then(|service| Upstream::new(upstream.or(service.url.as_deref())?));
         let callers = settings.caller.clone().map(|caller| Callers::new(caller, upstream.clone()));
         Self { settings, upstream, callers, plain }
     }
@@ -78,9 +79,22 @@ impl Snapshot {
         self.api.as_ref().map(|api| &api.settings)
     }
 
+    pub fn service(&self) -> Option<&ServiceSettings> {
+        self.api_settings()?.service.as_ref()
+    }
+
+    /// The service, if its middleware asks the host.
+    pub fn application(&self) -> Option<&ServiceSettings> {
+        self.api_settings()?.application()
+    }
+
+    pub fn upstream(&self) -> Option<&Upstream> {
+        self.api.as_ref()?.upstream.as_ref()
+    }
+
     /// The service, if the host is its gateway.
     pub fn gateway(&self) -> Option<(&ServiceSettings, &Upstream)> {
-        self.api.as_ref().and_then(|api| api.settings.service.as_ref().zip(api.upstream.as_ref()))
+        self.service().filter(|service| !service.application).zip(self.upstream())
     }
 
     pub fn key_space(&self) -> KeySpace {

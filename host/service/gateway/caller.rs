@@ -49,11 +49,7 @@ impl Callers {
             None => self.id_by_api_key(head)?.into(),
         };
         let tenant = self.settings.scope_headers.iter().map(|name| format!("{}:", tenant_part(name, head)));
-        let name = tenant.collect::<String>() + &id;
-        let usable = Scope::try_from(name.clone()).ok().filter(|_| !name.starts_with(HASHED));
-        Ok(usable
-            .map_or_else(|| format!("{HASHED}{}", Digest::of(name)).try_into(), Ok)
-            .map_err(Problem::unavailable)?)
+        Ok(scope_named(tenant.collect::<String>() + &id)?)
     }
 
     /// The hash is not keyed, so that a caller keeps its scope when hash keys are rotated.
@@ -145,6 +141,12 @@ impl Callers {
             .map(Into::into)
             .ok_or_else(|| NoCaller::Failed(format!("the answer has no text or number at {place}")))
     }
+}
+
+/// The scope of a caller that the service names, which is the name's hash if the name could not be one itself.
+pub fn scope_named(name: String) -> Result<Scope, Problem> {
+    let usable = Scope::try_from(name.clone()).ok().filter(|_| !name.starts_with(HASHED));
+    usable.map_or_else(|| format!("{HASHED}{}", Digest::of(name)).try_into(), Ok).map_err(Problem::unavailable)
 }
 
 /// A header's value without colons, so that no two tenants and ids join into one scope.

@@ -9,13 +9,15 @@ use futures_util::future::BoxFuture;
 
 use crate::delivery::http::{Answer, BodyEnd, Reply, SendError};
 use crate::protocol::call_ending::{self, Proof};
-use crate::protocol::{Digest, Keyring, OutcomeCipher, Problem, RecordKey};
+use crate::protocol::{Code, Digest, Keyring, OutcomeCipher, Problem, RecordKey};
 use crate::service::calls::{Calls, insistently};
+use crate::service::catalog::Catalog;
 use crate::service::interruption::{Interruption, Relayed};
 use crate::store::{Attempt, AttemptResult, NewRecord, Settlement, StoreError, Work};
 
 pub struct Forwarder {
     pub calls: Arc<Calls>,
+    pub catalog: Arc<Catalog>,
     pub keyring: Arc<Keyring>,
 }
 
@@ -45,10 +47,21 @@ struct Try {
     not_executed: BTreeSet<u16>,
 }
 
+fn is_problem(answer: &Answer, code: Code) -> bool {
+    answer.header("canonhost-problem") == Some(code.name())
+}
+
 impl Try {
     fn judge(&self, answer: &Answer, is_in_doubt: bool) -> Proof {
         match call_ending::judge_answer(answer.status, |name| answer.header(name), &self.not_executed, is_in_doubt) {
             Proof::Settled if matches!(answer.end, BodyEnd::Broken(_)) => Proof::InDoubt,
+            // Middleware in the service has no outcome to give, whatever status the API gives these problems.
+            _ if [Code::Unavailable, Code::InProgress, Code::NeedsReconciliation]
+                .iter()
+                .any(|it| is_problem(answer, *it)) =>
+            {
+                Proof::InDoubt
+            }
             proof => proof,
         }
     }
@@ -151,6 +164,9 @@ impl Forwarder {
                 return Err(self.free(&current).await.err().unwrap_or_else(|| Problem::unavailable(cause)).into());
             }
             Err(error) => (error.to_string(), None),
+            Ok(answer) if !is_in_doubt && self.was_overtaken(&answer).await => {
+                return Ok(self.free(&current).await.map(|()| Relayed::NotExecuted(answer))?);
+            }
             Ok(answer) => match (current.judge(&answer, is_in_doubt), &answer.end) {
                 (Proof::Settled, _) => {
                     self.settle(current.settlement(&answer)?).await;
@@ -179,6 +195,13 @@ impl Forwarder {
             None if is_deduplicated => Err(Problem::unavailable(cause).into()),
             None => Err(Problem::ambiguous_call().because(cause).into()),
         }
+    }
+
+    /// Whether the service's middleware took over while this call was on its way. It then found the call's own record
+    /// pending, and ran nothing.
+    async fn was_overtaken(&self, answer: &Answer) -> bool {
+        is_problem(answer, Code::InProgress)
+            && Box::pin(self.catalog.current()).await.is_ok_and(|catalog| catalog.application().is_some())
     }
 
     /// The client hears that nothing ran only once that has committed, so that its next try finds the key new.

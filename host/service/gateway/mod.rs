@@ -6,7 +6,7 @@ mod forwarder;
 mod observations;
 mod upstream;
 
-pub use self::caller::Callers;
+pub use self::caller::{Callers, scope_named};
 pub use self::forwarder::{Forward, Forwarder};
 pub use self::observations::Observations;
 pub use self::upstream::{Observed, Upstream, end_to_end};

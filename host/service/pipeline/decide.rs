@@ -21,15 +21,13 @@ pub enum Decision {
     /// The request is the recorded one, and this is its outcome in the client's representation.
     Replay(Outcome),
     /// The request is the recorded one, and its provider has yet to answer.
-    ResumeCall {
-        release: ReleaseId,
-        created_at_ms: i64,
-    },
+    ResumeCall { release: ReleaseId, created_at_ms: i64 },
     /// The request is the recorded one, which was forwarded and is not settled.
     ResumeForward(UnsettledForward),
     /// The key seems to be new. The database has the last word on that, and on the next two.
     Run(Plan, NewRecord),
-    Forward(NewRecord),
+    /// The service runs it. There is a plan if a release has read it.
+    Forward(Option<Plan>, NewRecord),
     /// The key seems to be new, and the request cannot be taken.
     Refuse(Problem),
 }
@@ -110,7 +108,7 @@ impl Decider {
         record.retention_ms = record.retention_ms.filter(|_| request.has_key);
         match plan {
             Some(plan) if !request.routed.is_forwarded => Decision::Run(plan, record),
-            _ => Decision::Forward(record),
+            plan => Decision::Forward(plan, record),
         }
     }
 

@@ -51,7 +51,10 @@ impl Executor {
                 Box::pin(self.resume_forward(request, unsettled)).await.map(Execution::Relayed)
             }
             Decision::Run(plan, record) => self.run(request, plan, record).await,
-            Decision::Forward(record) => self.forward(request, record).await.map(Execution::Relayed),
+            Decision::Forward(plan, record) if request.routed.head.is_from_middleware() => {
+                self.offer_ticket(request, &record, plan.as_ref()).await
+            }
+            Decision::Forward(_, record) => self.forward(request, record).await.map(Execution::Relayed),
             Decision::Refuse(refusal) => Err(self.refuse(request, refusal).await),
         }
     }
@@ -60,13 +63,35 @@ impl Executor {
     pub(super) async fn refuse(&self, request: &RequestContext<'_>, refusal: Problem) -> Interruption {
         let mut releases = request.routed.operation().into_iter().flat_map(|operation| &operation.releases);
         let may_have_tickets = request.has_key
-            && releases.any(|it| it.settings.effect == Some(Effect::Application) || it.load_error.is_some());
+            && (request.routed.catalog.application().is_some()
+                || releases.any(|it| it.settings.effect == Some(Effect::Application) || it.load_error.is_some()));
         let revoke_tickets_for = may_have_tickets.then(|| self.tickets.lifetime.max(MIN_REVOCATION_TIME));
         match request.attempt(&self.store, Work::Probe { revoke_tickets_for }).await {
             Ok(AttemptResult::KeyIsNew) => refusal.into(),
             Ok(other) => Interruption::of(other),
             Err(error) => error.into(),
         }
+    }
+
+    /// `claim` has the last word on the key and does the waiting for rivals, so one look is enough. A middleware asks
+    /// again if its claim fails, so its first ask can do without even that.
+    async fn offer_ticket(
+        &self,
+        request: &RequestContext<'_>,
+        record: &NewRecord,
+        plan: Option<&Plan>,
+    ) -> Result<Execution, Interruption> {
+        let head = request.routed.head;
+        let may_guess = head.is_from_middleware() && head.all("canonhost-again").next().is_none();
+        let issued_at_us = match self.tickets.recent_database_time().filter(|_| may_guess) {
+            Some(at_us) => at_us,
+            None => {
+                let found = request.look_up(&self.store).await?;
+                self.tickets.note_database_time(found.at_us);
+                found.record.map_or(Ok(found.at_us), |_| Err(RetryReason::RecordChanged))?
+            }
+        };
+        Ok(Execution::Ticket(self.tickets.issue(request, record, plan, issued_at_us)?))
     }
 
     async fn run(
@@ -101,14 +126,7 @@ impl Executor {
             {
                 return Err(request.routed.key_missing().into());
             }
-            (Some(Effect::Application), _) => {
-                // `claim` does the waiting for rivals, so one look is enough.
-                let found = request.look_up(&self.store).await?;
-                return match found.record {
-                    Some(_) => Err(RetryReason::RecordChanged.into()),
-                    None => Ok(Execution::Ticket(self.tickets.issue(request, &record, &plan, found.at_us)?)),
-                };
-            }
+            (Some(Effect::Application), _) => return self.offer_ticket(request, &record, Some(&plan)).await,
             _ => return Err(Problem::new(Code::EffectFailed, "This release has no effect for this database.").into()),
         };
         Ok(Execution::Ran { release, result })

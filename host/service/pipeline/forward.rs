@@ -11,7 +11,7 @@ use crate::service::gateway::Forward;
 use crate::service::interruption::{Interruption, Relayed, RetryReason};
 use crate::store::NewRecord;
 
-pub const NO_HASH_KEYS: &str = "a gateway encrypts what it stores, so it needs CANONHOST_HASH_KEYS; make one with: \
+pub const NO_HASH_KEYS: &str = "with [service] the host encrypts what it stores, so it needs CANONHOST_HASH_KEYS; make one with: \
      export CANONHOST_HASH_KEYS=k1:$(openssl rand -hex 32), and give every host the same";
 
 impl Executor {

@@ -1,7 +1,9 @@
 //! Finds out whose request this is.
 
+use super::middleware::misconfigured;
 use crate::protocol::{Code, Digest, Problem, Scope};
 use crate::service::catalog::{Principal, Snapshot};
+use crate::service::gateway::scope_named;
 use crate::service::head::Head;
 use crate::service::interruption::Interruption;
 use crate::service::issuers::Issuers;
@@ -20,6 +22,17 @@ impl Authenticator {
             Some(callers) if !head.all("authorization").any(Head::holds_host_token) => callers.scope_of(head).await,
             _ => Ok(self.scope_of_token(catalog, head).await?),
         }
+    }
+
+    /// The caller that a middleware names, if it knows one. Its own token is nothing that its client could correct.
+    pub async fn identify_for_middleware(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Option<Scope>, Problem> {
+        match async { self.principal(catalog, head.bearer()?).await }.await {
+            Ok(Principal::Delegate) => {}
+            Err(problem) if problem.code != Code::Unauthenticated => return Err(problem),
+            _ => return Err(misconfigured("The middleware has no valid delegating token.")),
+        }
+        let name = head.one(SCOPE_HEADER, Code::Unavailable)?.filter(|name| !name.is_empty());
+        name.map(|name| scope_named(name.to_owned())).transpose()
     }
 
     async fn scope_of_token(&self, catalog: &Snapshot, head: &Head<'_>) -> Result<Scope, Problem> {

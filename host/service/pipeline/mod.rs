@@ -7,10 +7,12 @@ mod execute;
 mod forward;
 mod identify;
 mod keys;
+mod middleware;
 mod plugin_threads;
 mod tickets;
 mod triage;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +34,7 @@ use super::interruption::{Executed, Interruption, Relayed, RetryReason};
 use super::metrics::Trace;
 use super::request::{RoutedRequest, SentKey};
 use crate::delivery::http::Answer;
-use crate::protocol::{IdempotencyKey, Outcome, Problem, representation};
+use crate::protocol::{IdempotencyKey, Outcome, Problem, Scope, representation};
 use crate::release::{LoadError, RawBody};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -52,6 +54,10 @@ pub enum Reply {
     CallerRefused(Answer),
     /// The request needs no protection, which its head alone did not show.
     PassOn(Upstream),
+    /// The middleware that asked is to run the request as if it were not there.
+    Unprotected,
+    /// The middleware that asked knows no caller whose key this could be.
+    Anonymous,
 }
 
 impl Reply {
@@ -63,8 +69,18 @@ impl Reply {
             Self::NotExecuted(_) | Self::Relayed(Relayed::NotExecuted(_)) => "not-executed",
             Self::Relayed(Relayed::InDoubt(_)) => "in-doubt",
             Self::Ticket(_) => "ticket",
-            Self::CallerRefused(_) => "unauthenticated",
-            Self::PassOn(_) => "passed-on",
+            Self::CallerRefused(_) | Self::Anonymous => "unauthenticated",
+            Self::PassOn(_) | Self::Unprotected => "passed-on",
+        }
+    }
+
+    /// What a middleware is to do with it.
+    pub fn middleware_action(&self) -> &'static str {
+        match self {
+            Self::Ticket(_) => "run",
+            Self::Unprotected => "pass",
+            Self::Anonymous => "anonymous",
+            _ => "relay",
         }
     }
 }
@@ -123,8 +139,12 @@ impl Pipeline {
     /// Lets the API refuse a stranger before it reads a large body. `None` if the caller is known.
     pub async fn refuse_stranger(&self, head: &Head<'_>) -> Option<Result<Reply, Problem>> {
         let catalog = self.catalog.cached();
+        if head.is_from_middleware() {
+            return self.authenticator.identify_for_middleware(&catalog, head).await.err().map(Err);
+        }
         // Only its body can tell whether such a request has a key, and one without is none of the host's business.
-        if RoutedRequest::new(&catalog, head).is_ok_and(|routed| routed.is_forwarded && routed.may_have_key_in_body()) {
+        let may_be_keyless = |routed: RoutedRequest<'_>| routed.is_forwarded && routed.may_have_key_in_body();
+        if catalog.gateway().is_some() && RoutedRequest::new(&catalog, head).is_ok_and(may_be_keyless) {
             return None;
         }
         match self.authenticator.identify(&catalog, head).await.err()? {
@@ -146,11 +166,10 @@ impl Pipeline {
         }
         let routed = RoutedRequest::new(catalog, head);
         let sent_key = routed.as_ref().map(|routed| routed.read_key(body)).unwrap_or(SentKey::Absent);
-        if let Some(upstream) = routed.as_ref().ok().and_then(|routed| triage::unprotected_upstream(routed, &sent_key))
-        {
-            return Ok(Reply::PassOn(upstream.clone()));
-        }
-        let scope = self.authenticator.identify(catalog, head).await?;
+        let scope = match self.admit(catalog, head, routed.as_ref().ok(), &sent_key).await? {
+            ControlFlow::Continue(scope) => scope,
+            ControlFlow::Break(reply) => return Ok(reply),
+        };
         trace.operation = match &routed {
             Ok(routed) => routed.operation().map(|operation| operation.name.clone()),
             Err(_) => catalog.router.find(head.method, head.path()).ok().map(|served| served.operation.name.clone()),
@@ -174,6 +193,30 @@ impl Pipeline {
         let (decision, _lock) = self.decider.decide(&request, deadline, trace).await?;
         let execution = self.executor.execute(&request, decision).await?;
         Ok(render(&request, execution)?)
+    }
+
+    /// The request's scope, or else the reply that it gets without a look at its key's record.
+    async fn admit(
+        &self,
+        catalog: &Snapshot,
+        head: &Head<'_>,
+        routed: Option<&RoutedRequest<'_>>,
+        key: &SentKey,
+    ) -> Result<ControlFlow<Reply, Scope>, Interruption> {
+        if head.is_from_middleware() {
+            return Box::pin(self.admit_middleware(catalog, head, routed, key)).await;
+        }
+        let upstream = match catalog.gateway() {
+            Some((_, upstream)) => routed.is_some_and(|it| triage::is_unprotected(it, key)).then_some(upstream),
+            None => triage::former_upstream(catalog, head),
+        };
+        if let Some(upstream) = upstream {
+            return Ok(ControlFlow::Break(Reply::PassOn(upstream.clone())));
+        }
+        if catalog.application().is_some() && routed.is_some_and(|routed| routed.is_forwarded) {
+            return Err(middleware::misconfigured("This request belongs at the application's own address.").into());
+        }
+        self.authenticator.identify(catalog, head).await.map(ControlFlow::Continue)
     }
 
     /// A byte-identical retry replays even if a release has since added a key location that makes its keys unusable.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Pipeline;
 use crate::release::RawBody;
-use crate::service::catalog::ServedApi;
+use crate::service::catalog::{ServedApi, Snapshot};
 use crate::service::gateway::{Observed, Upstream};
 use crate::service::head::Head;
 use crate::service::metrics::Trace;
@@ -18,17 +18,29 @@ pub enum Triage {
     Handle,
 }
 
-/// The service, if the request goes there without a record.
-pub(super) fn unprotected_upstream<'a>(routed: &RoutedRequest<'a>, key: &SentKey) -> Option<&'a Upstream> {
-    let ((service, upstream), head) = (routed.catalog.gateway().filter(|_| routed.is_forwarded)?, routed.head);
-    (matches!(key, SentKey::Absent) || head.is_read() || service.is_unprotected(head.method, head.path()))
-        .then_some(upstream)
+/// Whether the service runs the request without a record.
+pub(super) fn is_unprotected(routed: &RoutedRequest<'_>, key: &SentKey) -> bool {
+    let (service, head) = (routed.catalog.service().filter(|_| routed.is_forwarded), routed.head);
+    service.is_some_and(|service| {
+        matches!(key, SentKey::Absent) || head.is_read() || service.is_unprotected(head.method, head.path())
+    })
+}
+
+/// The service, if its middleware has taken over and this client still calls the gateway's address.
+pub(super) fn former_upstream<'a>(catalog: &'a Snapshot, head: &Head<'_>) -> Option<&'a Upstream> {
+    let is_for_host = || head.all("authorization").any(Head::holds_host_token);
+    catalog.application().and(catalog.upstream()).filter(|_| !is_for_host())
 }
 
 impl Pipeline {
     pub fn triage(&self, head: &Head<'_>) -> Triage {
         let catalog = self.catalog.peek();
-        let Some((service, upstream)) = catalog.gateway() else { return Triage::Handle };
+        if head.is_from_middleware() {
+            return Triage::Handle;
+        }
+        let Some((service, upstream)) = catalog.gateway() else {
+            return former_upstream(&catalog, head).cloned().map_or(Triage::Handle, Triage::PassOn);
+        };
         if head.is_read() {
             return Triage::PassOn(upstream.clone());
         }

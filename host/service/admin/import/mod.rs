@@ -96,7 +96,7 @@ impl Administration {
             catalog: self.catalog.current().await?,
             release,
         };
-        let is_gateway = reader.catalog.gateway().is_some();
+        let is_gateway = reader.catalog.service().is_some();
         let checking = progress.clone();
         let (lines, reader, file) = blocking(move || (reader.check(&file, &checking), reader, file)).await?;
         let mut report = ImportReport { lines: lines?, ..ImportReport::default() };
