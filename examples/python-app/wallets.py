@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
-from canonhost_psycopg import Canonhost, Connection, Outcome, Rejection, Work
+from canonhost.psycopg import Canonhost, Connection, Outcome, Rejection, Work
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from psycopg_pool import AsyncConnectionPool
@@ -61,4 +61,4 @@ async def withdraw(db: Connection, work: Work) -> Outcome:
 
 @app.post("/wallets/{wallet}/withdrawals")
 async def post_withdrawal(request: Request, customer: Annotated[str, Depends(authenticate)]) -> Response:
-    return await canonhost.handle(request, customer, {"2.0.0": withdraw})
+    return await canonhost.handle(request, customer, {2: withdraw})
