@@ -316,11 +316,14 @@ create or replace function canonhost.open_ticket(ticket text) returns jsonb lang
 as $$
 declare
   secret bytea := (select ticket_secret from canonhost.catalogue where id = 1);
+  -- Bytes are searched several times as fast as characters.
+  sent bytea := convert_to(ticket, 'UTF8');
+  dot integer := position('.'::bytea in sent);
   -- Both sides are hashed once more, so that the time of the comparison tells nothing.
-  given bytea := sha256(convert_to(substr(ticket, strpos(ticket, '.') + 1), 'UTF8'));
+  given bytea := sha256(substr(sent, dot + 1));
   claims bytea;
 begin
-  if ltrim(split_part(ticket, '.', 1), '0123456789abcdef') = '' and strpos(ticket, '.') % 2 = 1 then
+  if dot % 2 = 1 and btrim(substr(sent, 1, dot), '0123456789abcdef') = '.' then
     claims := decode(split_part(ticket, '.', 1), 'hex');
     -- The second form is how a host of format 1 signs during a rolling upgrade.
     if given = sha256(encode(canonhost.hmac_sha256(secret, claims), 'hex')::bytea)
