@@ -1,7 +1,7 @@
 // A wallet service whose withdrawals are safe to retry.
 
 import process from "node:process";
-import { Canonhost, Rejection } from "canonhost-pg";
+import { Canonhost, Rejection } from "canonhost";
 import express from "express";
 import pg from "pg";
 
@@ -31,7 +31,7 @@ async function authenticate(request, response, next) {
   else response.status(401).json({ error: "unknown API key" });
 }
 
-/** @type {import("canonhost-pg").Mutation} */
+/** @type {import("canonhost").Mutation} */
 async function withdraw(db, { scope, request: { path, body } }) {
   const inserted = await db.query(
     "insert into withdrawals (customer, wallet, amount, reference) values ($1, $2, $3, $4) returning id",
@@ -49,6 +49,6 @@ async function withdraw(db, { scope, request: { path, body } }) {
 
 const app = express();
 app.post("/wallets/:wallet/withdrawals", authenticate, (request, response) =>
-  canonhost.handle(request, response, response.locals.customer, { "2.0.0": withdraw }),
+  canonhost.handle(request, response, response.locals.customer, { 2: withdraw }),
 );
 app.listen(Number(process.env.PORT ?? 8000), "127.0.0.1");

@@ -1,3 +1,4 @@
+"use strict";
 // JSON that never rounds. The built-in functions do the work, while each number stands aside and its index in a list
 // takes its place.
 
@@ -5,7 +6,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 
 /** A number that a JavaScript `number` would round. It can be a query's parameter, or part of an outcome. */
-export class ExactNumber {
+class ExactNumber {
   /** @param {string} text */
   constructor(text) {
     if (!NUMBER.test(text)) throw new TypeError(`${JSON.stringify(text)} is not a JSON number`);
@@ -43,7 +44,7 @@ function replaceNumbers(json, replace) {
  * @param {string} json
  * @returns {any}
  */
-export function parse(json) {
+function parse(json) {
   /** @type {(number | ExactNumber)[]} */
   const numbers = [];
   const indexed = replaceNumbers(json, (text) => {
@@ -55,7 +56,7 @@ export function parse(json) {
 }
 
 /** @param {unknown} document */
-export function stringify(document) {
+function stringify(document) {
   /** @type {ExactNumber[]} */
   const numbers = [];
   const indexed = JSON.stringify(document, function (key, value) {
@@ -64,3 +65,7 @@ export function stringify(document) {
   });
   return replaceNumbers(indexed, (index) => numbers[Number(index)].text);
 }
+
+exports.ExactNumber = ExactNumber;
+exports.parse = parse;
+exports.stringify = stringify;
