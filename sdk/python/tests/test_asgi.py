@@ -1,5 +1,7 @@
 import asyncio
 import os
+import socket
+import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import Annotated, Any
 
@@ -167,6 +169,22 @@ def test_name_that_could_turn_into_another_is_refused(
     reply = runner.run(post(app, orders.name))
     assert isinstance(reply.error, ValueError | TypeError)
     assert orders.committed() == []
+
+
+def test_connection_that_the_host_has_closed_is_replaced(
+    runner: asyncio.Runner, engine: Engine, orders: Orders
+) -> None:
+    def answer_twice_and_hang_up(listener: socket.socket) -> None:
+        for _ in range(2):
+            with listener.accept()[0] as connection:
+                for _ in range(2):
+                    connection.recv(1 << 16)
+                    connection.sendall(b"HTTP/1.1 202 OK\r\ncanonhost-action: relay\r\ncontent-length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer_twice_and_hang_up, args=[listener], daemon=True).start()
+        app = protect(FastAPI(), engine, url=f"http://127.0.0.1:{listener.getsockname()[1]}")
+        assert [runner.run(post(app, orders.name)).status for _ in range(4)] == [202] * 4
 
 
 def test_body_over_the_limit_is_refused_only_with_a_key(runner: asyncio.Runner, engine: Engine, orders: Orders) -> None:

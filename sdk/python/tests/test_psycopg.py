@@ -26,7 +26,7 @@ def blocking(request: pytest.FixtureRequest, runner: asyncio.Runner) -> Iterator
 def service(runner: asyncio.Runner) -> Iterator[Service]:
     pool = AsyncConnectionPool(os.environ["DATABASE_URL"], min_size=1, max_size=3, open=False)
     runner.run(pool.open())
-    yield Service(runner, pool, lambda handler: handler(pool) if handler else asyncio.sleep(0))
+    yield Service(runner, lambda: pool, lambda handler: handler(pool) if handler else asyncio.sleep(0))
     runner.run(pool.close())
 
 
@@ -80,6 +80,14 @@ def test_nothing_commits_after_the_driver_itself_rolls_back(blocking: Service, o
             psycopg.Cursor(db).execute(orders.insert("after"))
 
     blocking.assert_fails(orders, handler, "its transaction was ended")
+
+
+def test_statement_in_the_middle_of_a_copy_fails_instead_of_waiting(blocking: Service, orders: Orders) -> None:
+    def handler(pool: ConnectionPool) -> None:
+        with pool.connection() as first, pool.connection() as second, first.cursor().copy(COPY):
+            second.execute(orders.insert("meanwhile"))
+
+    blocking.assert_fails(orders, handler, "in the middle of")
 
 
 def test_async_connection_does_what_it_does_without_a_key(service: Service, orders: Orders) -> None:

@@ -67,7 +67,8 @@ def test_savepoint_has_one_name_however_it_is_written() -> None:
         (b"/pay", [(b"content-type", JSON), (b"content-encoding", b"br")], b"{}", True),
         (b"/pay", [(b"content-type", FORM)], b"meta%5Bid%5D=", True),
         (b"/pay", [(b"content-type", FORM)], b"id=1", False),
-        (b"/pay", [(b"content-type", b"text/plain")], b"{}", True),
+        (b"/pay", [(b"content-type", b"text/plain")], b"id=1", True),
+        (b"/pay", [(b"content-type", FORM)], b'\xef\xbb\xbf{"meta": {"id": 1}}', True),
         (b"/required", [], b"", True),
     ],
 )

@@ -33,11 +33,12 @@ class Driver(ABC):
 
     @abstractmethod
     async def run(self, *statements: str) -> Any:
-        """Runs the statements in as few round trips as it can, and gives the value that the first selects, if any."""
+        """Runs the statements in as few round trips as it can, and gives the text that the first selects, if any."""
 
     async def begin(self, ticket: str | None, then: str) -> bool:
         """Claims the ticket, if there is one, and runs `then`."""
-        return bool(await self.run(f"select canonhost.claim('{ticket}')" if ticket else "select true", then))
+        claim = f"canonhost.claim('{ticket}')" if ticket else "true"
+        return bool(await self.run(f"select {claim}::text", then) == "true")
 
     @abstractmethod
     async def commit(self, last: str) -> Any:
@@ -48,6 +49,10 @@ class Driver(ABC):
 
     @abstractmethod
     def in_transaction(self) -> bool: ...
+
+    def is_streaming(self) -> bool:
+        """Whether a statement that outlasts its call has the connection, so that another would wait for ever."""
+        return False
 
 
 class Checkout(ABC):

@@ -13,7 +13,7 @@ import string
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable
-from typing import Protocol
+from typing import Protocol, cast
 from urllib.parse import quote_from_bytes, urlsplit
 
 import httptools
@@ -182,27 +182,45 @@ class BlockingHost(Host):
         return os.getpid()
 
 
-class AsyncStream:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+class AsyncStream(asyncio.Protocol):
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._received: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._received.put_nowait(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._received.put_nowait(b"")
 
     async def send(self, data: bytes) -> None:
-        if self._writer.is_closing() or self._reader.at_eof():
+        if self._transport.is_closing() or not self._received.empty():
             raise ConnectionError("the connection was closed")
-        self._writer.write(data)
+        self._transport.write(data)
 
     async def receive(self) -> bytes:
-        async with asyncio.timeout(ANSWER_TIMEOUT_SECONDS):
-            return await self._reader.read(READ_BYTES)
+        timer = self._loop.call_later(ANSWER_TIMEOUT_SECONDS, self._received.put_nowait, None)
+        try:
+            if (data := await self._received.get()) is None:
+                raise TimeoutError
+            return data
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
-        self._writer.transport.abort()
+        self._transport.abort()
 
 
 class AsyncHost(Host):
     async def _connect(self) -> Stream:
         async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
-            return AsyncStream(*await asyncio.open_connection(self._name, self._port, ssl=self._tls))
+            _, stream = await asyncio.get_running_loop().create_connection(
+                AsyncStream, self._name, self._port, ssl=self._tls
+            )
+        return stream
 
     def _owner(self) -> Hashable:
         return asyncio.get_running_loop()

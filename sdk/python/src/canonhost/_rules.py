@@ -56,19 +56,18 @@ def has_parameter(form: bytes, name: str) -> bool:
 
 def lacks_field(request: Request, names: list[str]) -> bool:
     """Whether the body provably has no such field. In any doubt, the host decides."""
-    media_types = [value for name, value in request.headers if name == b"content-type"]
-    if len(media_types) != 1 or header(request.headers, b"content-encoding") is not None:
+    if header(request.headers, b"content-encoding") is not None:
         return False
-    media_type = media_types[0].partition(b";")[0].strip().lower()
-    if media_type == b"application/x-www-form-urlencoded":
-        return not has_parameter(request.body, names[0] + "".join(f"[{name}]" for name in names[1:]))
-    if media_type != b"application/json" and not media_type.endswith(b"+json"):
-        return False
+    # A handler may read JSON under any media type, so the bytes decide.
     try:
         # An object is read as a tuple of its members, so that a repeated name hides none of its values.
         values = [json.loads(request.body, object_pairs_hook=tuple, parse_int=str)]
-    except (ValueError, RecursionError):
+    except RecursionError:
         return False
+    except ValueError:
+        types = [value.partition(b";")[0].strip().lower() for name, value in request.headers if name == b"content-type"]
+        field = names[0] + "".join(f"[{name}]" for name in names[1:])
+        return types == [b"application/x-www-form-urlencoded"] and not has_parameter(request.body, field)
     for name in names:
         if any(isinstance(value, list) for value in values) and name.isdigit():
             return False

@@ -7,7 +7,7 @@ from ._database import Driver
 FIRST = "canonhost_0"
 # PostgreSQL gives an ID to a transaction or savepoint when it first writes, and to all that it is nested in.
 COUNT_WRITING_LEVELS = (
-    "select count(*) from pg_catalog.pg_locks "
+    "select count(*)::text from pg_catalog.pg_locks "
     "where pid = pg_catalog.pg_backend_pid() and locktype = 'transactionid' and mode = 'ExclusiveLock'"
 )
 
@@ -101,7 +101,7 @@ class Savepoints:
     async def _find_writes(self) -> None:
         unknown = [(index, level) for index, level in enumerate(self._levels) if level.wrote is None]
         if any(not level.is_empty for _, level in unknown):
-            count = await self._driver.run(COUNT_WRITING_LEVELS)
+            count = int(await self._driver.run(COUNT_WRITING_LEVELS))
             for index, level in unknown:
                 level.wrote = count > index + 1
 

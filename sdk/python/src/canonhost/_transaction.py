@@ -102,6 +102,8 @@ class Lease:
     async def prepare(self, sql: str) -> bool:
         """Gives whether the statement is still to be sent. The caller must have its turn, and keep it until then."""
         self.transaction.check()
+        if self.transaction.driver.is_streaming():
+            raise self.transaction.lose("the handler sent a statement in the middle of a `stream` or a `copy`")
         self.in_transaction = self.in_transaction or not self.autocommit
         match control(sql):
             case Control.END, _:

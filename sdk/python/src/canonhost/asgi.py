@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from starlette.background import BackgroundTask, BackgroundTasks
 from starlette.concurrency import run_in_threadpool
@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ._database import Database
-from ._exchange import DEFAULT_MAX_BODY_BYTES, CallerName, Client, Exchange, bound, without_rules
+from ._exchange import DEFAULT_MAX_BODY_BYTES, CallerName, Client, Exchange, bound, logger, without_rules
 from ._host import AsyncHost
 from ._messages import Response, without
 from ._rules import READS
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from sqlalchemy import Engine
     from sqlalchemy.ext.asyncio import AsyncEngine
 
+    EngineOrPool: TypeAlias = Engine | AsyncEngine | ConnectionPool[Any] | AsyncConnectionPool[Any]
+
 __all__ = ["CanonhostMiddleware"]
 
 # A mounted application may have the middleware too, and would wait for the claim of its own request.
@@ -38,7 +40,8 @@ HANDLED = "canonhost.handled"
 class CanonhostMiddleware:
     """Runs a mutation that has a key in the transaction that records its response.
 
-    `database` is the engine or pool that the handlers use, on the host's own PostgreSQL database.
+    `database` is the engine or pool that the handlers use, on the host's own PostgreSQL database. For one that is made
+    at startup, give a function that returns it.
 
     `caller` must check the request's credentials, since a replay reaches no route or dependency. It gives a name that
     is the same on every retry. If it gives `None` or raises an `HTTPException`, the request gets no replay and commits
@@ -52,7 +55,7 @@ class CanonhostMiddleware:
         self,
         app: ASGIApp,
         *,
-        database: Engine | AsyncEngine | ConnectionPool[Any] | AsyncConnectionPool[Any],
+        database: EngineOrPool | Callable[[], EngineOrPool],
         caller: Callable[[Request], CallerName | Awaitable[CallerName]],
         url: str | None = None,
         token: str | None = None,
@@ -60,13 +63,18 @@ class CanonhostMiddleware:
     ) -> None:
         self._app, self._caller, self._max_body_bytes = app, caller, max_body_bytes
         self._is_caller_async = inspect.iscoroutinefunction(caller)
-        self._client = Client(AsyncHost(url, token), _intercept(database))
+        self._find_database = database if callable(database) else lambda: database
+        host = AsyncHost(url, token)
+        self._client_for = functools.lru_cache(maxsize=1)(lambda found: Client(host, _intercept(found)))
+        if not callable(database):
+            self._client_for(database)
         _allow_deferring_background_tasks()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in READS or HANDLED in scope:
             return await self._app(scope, receive, send)
-        if (rules := await self._client.rules()) is None:
+        client = self._client_for(self._find_database())
+        if (rules := await client.rules()) is None:
             return await to_starlette(without_rules())(scope, receive, send)
         request = request_head(scope)
         if not (locations := rules.key_locations(request)):
@@ -80,7 +88,7 @@ class CanonhostMiddleware:
         request.body = body
         if not any(location.may_hold_key(request) for location in locations):
             return await self._app(scope, _receive_again(body, receive), send)
-        await self._protect(Exchange(self._client, rules, request), scope, body, receive, send)
+        await self._protect(Exchange(client, rules, request), scope, body, receive, send)
 
     async def _protect(self, exchange: Exchange, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         run = _HandlerRun()
@@ -132,10 +140,13 @@ class _HandlerRun:
             with bound(exchange), _prepared_for_recording(scope):
                 await app(scope, _receive_again(body, self._disconnect), self._send)
         except Exception as error:
-            if exchange.refusal is None and (self.response is None or self.response.status < 500):
+            if exchange.refusal is not None:
+                logger.warning("%s", error)
+            elif self.response is not None and self.response.status >= 500:
+                # The error page is sent first, and the server logs the error afterwards.
+                self.error = error
+            else:
                 raise
-            # An error page is sent first, and the server logs the error afterwards.
-            self.error = error
         finally:
             self.is_running = False
             _current_run.reset(token)

@@ -123,8 +123,10 @@ class CanonhostMiddleware:
 
 
 def _set_accept_encoding(request: HttpRequest, value: str | None) -> None:
+    if value == request.META.get("HTTP_ACCEPT_ENCODING"):
+        return
     if value is None:
-        request.META.pop("HTTP_ACCEPT_ENCODING", None)
+        del request.META["HTTP_ACCEPT_ENCODING"]
     else:
         request.META["HTTP_ACCEPT_ENCODING"] = value
     vars(request).pop("headers", None)
