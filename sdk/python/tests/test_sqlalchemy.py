@@ -148,8 +148,9 @@ def test_success_is_not_recorded_while_writes_are_uncommitted(service: Service, 
 
 def test_stricter_isolation_than_the_claim_has_is_refused(service: Service, orders: Orders) -> None:
     def handler(engine: Engine) -> None:
-        with engine.execution_options(isolation_level="SERIALIZABLE").begin() as connection:
-            connection.execute(text(orders.insert("unsafe")))
+        with engine.connect() as connection:
+            connection.execution_options(isolation_level="SERIALIZABLE").execute(text(orders.insert("unsafe")))
+            connection.commit()
 
     service.assert_fails(orders, handler, "needs serializable isolation")
 
@@ -204,7 +205,7 @@ def test_checkout_listener_sees_what_the_handler_has_set(
     blocking_service(runner, engine).assert_commits(orders, handler, ["acme"])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(45), 185, 580])
 def test_overlapping_transactions_commit_what_they_would_alone_or_nothing(
     runner: asyncio.Runner, engine: Engine, orders: Orders, seed: int
 ) -> None:

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
 
+from ._connections import BlockingConnection
 from ._database import Checkout, Database
 from ._drivers import blocking_driver
-from ._proxies import BlockingConnection
 from ._transaction import Lease, Transaction
 
 

@@ -5,10 +5,10 @@ from typing import Any
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from ._asyncio import AsyncDatabase, ThreadedDatabase
+from ._connections import AsyncConnection, BlockingConnection
 from ._database import Checkout, Database
 from ._drivers import Psycopg
 from ._exchange import current_transaction
-from ._proxies import AsyncConnection, BlockingConnection
 from ._transaction import Lease, Transaction
 
 

@@ -11,10 +11,11 @@ from sqlalchemy.util import await_only, greenlet_spawn
 
 from ._asyncio import AsyncDatabase, ThreadedDatabase
 from ._blocking import run_blocking
+from ._connections import BlockingConnection
 from ._database import Checkout, Database, Driver
 from ._drivers import Psycopg, blocking_driver
 from ._exchange import current_transaction
-from ._proxies import BlockingConnection, Wait
+from ._proxy import Wait
 from ._transaction import ClaimError, Lease, Transaction
 
 T = TypeVar("T")

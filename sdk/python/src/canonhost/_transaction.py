@@ -114,6 +114,9 @@ class Lease:
                 await self._savepoints.release(self, level)
             case Control.ROLLBACK_TO, name if (level := self._savepoints.find(self, name)) is not None:
                 await self._savepoints.rollback_to(self, level)
+            case Control.RELEASE | Control.ROLLBACK_TO, _ if self._savepoints.is_tangled:
+                # Another connection's rollback has taken this savepoint away, which the commit will report.
+                pass
             case _:
                 await self._savepoints.enter(self if self.in_transaction else None)
                 return True

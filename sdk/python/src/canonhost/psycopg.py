@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from . import _exact_json, _messages
+from ._connections import AsyncConnection
 from ._exchange import MAX_ASKS, Work
 from ._host import AsyncHost, scope_header
 from ._messages import header, problem, unavailable, without
-from ._proxies import AsyncConnection
 from ._psycopg_pool import AsyncPool, lend
 from ._starlette import read_body, request_head, to_starlette
 from ._transaction import Transaction

@@ -1,55 +1,16 @@
-"""Stand-ins for a driver's connection and cursors, which send everything through a lease."""
+"""Stand-ins for a driver's connections, whose transactions are those of a lease."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Self
 
 from ._blocking import run_blocking
+from ._cursors import AsyncCursor, BlockingCursor
+from ._proxy import Proxy, Wait
 from ._transaction import Lease
 
-Wait = Callable[[Coroutine[Any, Any, Any]], Any]
-
 savepoint_numbers = itertools.count()
-
-
-def text_of(query: Any, cursor: Any) -> str:
-    if isinstance(query, str):
-        return query
-    if isinstance(query, bytes):
-        return query.decode("latin-1")
-    if hasattr(query, "interpolations"):
-        from psycopg import sql
-
-        return sql.as_string(query, cursor)
-    return str(query.as_string(cursor))
-
-
-def query_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    return arguments[0] if arguments else options.get("query", options.get("statement", options.get("sql", "")))
-
-
-class Proxy:
-    """Passes on every attribute that its class does not define."""
-
-    _real: Any
-
-    def __init__(self, real: Any, **own: Any) -> None:
-        vars(self).update(own, _real=real)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or hasattr(type(self), name):
-            object.__setattr__(self, name, value)
-        else:
-            setattr(self._real, name, value)
-
-    # Libraries such as psycopg's own `TypeInfo` choose their code by `isinstance`.
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._real)
 
 
 class BaseConnection(Proxy):
@@ -147,11 +108,11 @@ class BlockingConnection(BaseConnection):
         with self._real.lock:
             yield
 
-    def cursor(self, *arguments: Any, **options: Any) -> "BlockingCursor":
+    def cursor(self, *arguments: Any, **options: Any) -> BlockingCursor:
         self.lease.transaction.check()
         return self.adopt(self._real.cursor(*arguments, **options))
 
-    def adopt(self, cursor: Any) -> "BlockingCursor":
+    def adopt(self, cursor: Any) -> BlockingCursor:
         return BlockingCursor(cursor, connection=self, _lease=self.lease, _wait=self._wait)
 
     def execute(self, *arguments: Any, **options: Any) -> Any:
@@ -187,55 +148,6 @@ class BlockingConnection(BaseConnection):
         self.commit() if kind is None else self.rollback()
 
 
-class BlockingCursor(Proxy):
-    _lease: Lease
-    _wait: Wait
-
-    def _send(self, method: str, query: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        lock = self._lease.transaction.driver.lock
-        self._wait(lock.acquire())
-        try:
-            if not self._wait(self._lease.prepare(text_of(query, self._real))):
-                return self
-            result = getattr(self._real, method)(*arguments, **options)
-            return self if result is self._real else result
-        finally:
-            lock.release()
-
-    def execute(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("execute", query_of(arguments, options), arguments, options)
-
-    def executemany(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("executemany", query_of(arguments, options), arguments, options)
-
-    def copy(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("copy", query_of(arguments, options), arguments, options)
-
-    def stream(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("stream", query_of(arguments, options), arguments, options)
-
-    def copy_expert(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("copy_expert", query_of(arguments, options), arguments, options)
-
-    def copy_from(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("copy_from", "", arguments, options)
-
-    def callproc(self, *arguments: Any, **options: Any) -> Any:
-        return self._send("callproc", "", arguments, options)
-
-    def __iter__(self) -> Any:
-        return iter(self._real)
-
-    def __next__(self) -> Any:
-        return next(self._real)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._real.close()
-
-
 class AsyncConnection(BaseConnection):
     @property
     def autocommit(self) -> bool:
@@ -255,7 +167,7 @@ class AsyncConnection(BaseConnection):
         async with self._real.lock:
             yield
 
-    def cursor(self, *arguments: Any, **options: Any) -> "AsyncCursor":
+    def cursor(self, *arguments: Any, **options: Any) -> AsyncCursor:
         self.lease.transaction.check()
         return AsyncCursor(self._real.cursor(*arguments, **options), connection=self, _lease=self.lease)
 
@@ -291,43 +203,3 @@ class AsyncConnection(BaseConnection):
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         await (self.commit() if kind is None else self.rollback())
-
-
-class AsyncCursor(Proxy):
-    _lease: Lease
-
-    async def _send(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Self:
-        async with self._lease.transaction.turn():
-            if await self._lease.prepare(text_of(query_of(arguments, options), self._real)):
-                await getattr(self._real, method)(*arguments, **options)
-        return self
-
-    async def execute(self, *arguments: Any, **options: Any) -> Self:
-        return await self._send("execute", arguments, options)
-
-    async def executemany(self, *arguments: Any, **options: Any) -> None:
-        await self._send("executemany", arguments, options)
-
-    @asynccontextmanager
-    async def copy(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
-        await self._lease.start(text_of(query_of(arguments, options), self._real))
-        async with self._real.copy(*arguments, **options) as copy:
-            yield copy
-
-    async def stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
-        await self._lease.start(text_of(query_of(arguments, options), self._real))
-        async with aclosing(self._real.stream(*arguments, **options)) as rows:
-            async for row in rows:
-                yield row
-
-    def __aiter__(self) -> Any:
-        return aiter(self._real)
-
-    def __anext__(self) -> Any:
-        return anext(self._real)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._real.close()
