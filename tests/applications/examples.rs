@@ -6,9 +6,9 @@ use std::process::Command;
 use serde_json::json;
 
 use super::Process;
-use super::install::{example, has_program};
+use super::install::{has_program, outside_checkout};
 use super::session::{ApplicationRole, await_blocked};
-use crate::support::{Engine, Printed, Request, World, free_port, repository};
+use crate::support::{Engine, Request, World, free_port};
 
 const WITHDRAWAL: &str = r#"{"amount":5,"memo":"rent"}"#;
 const WITHDRAWAL_V2: &str = r#"{"reference":"rent","amount":5.00}"#;
@@ -46,7 +46,7 @@ in_both_languages!(
     ticket_that_went_stale_is_replaced,
     request_reaches_the_host_as_it_was_sent,
     no_scope_turns_into_another,
-    nothing_runs_without_the_host_or_for_an_unknown_release,
+    nothing_runs_without_the_host_or_for_an_unknown_major,
 );
 
 struct Bank {
@@ -58,6 +58,12 @@ struct Bank {
     world: World,
 }
 
+/// A copy of an example beside its SDK, as in the repository, in which this command has run.
+fn example(name: &str, sdk: &str, command: &str) -> PathBuf {
+    let example = format!("examples/{name}");
+    outside_checkout(name, &[(sdk, sdk), (&example, &example)], &[&format!("cd {example} && {command}")]).join(example)
+}
+
 impl Language {
     /// The installed example, and the command that serves it.
     fn install(self, port: u16) -> Option<(PathBuf, Command)> {
@@ -65,13 +71,17 @@ impl Language {
         match self {
             Self::Python => {
                 has_program("python3")?;
-                folder = example("python-app", &["python3 -m venv venv", "venv/bin/pip install -r requirements.txt"]);
+                folder = example(
+                    "python-app",
+                    "sdk/python",
+                    "python3 -m venv venv && venv/bin/pip install ../../sdk/python -r requirements.txt",
+                );
                 command = Command::new(folder.join("venv/bin/uvicorn"));
                 command.args(["wallets:app", "--host", "127.0.0.1", "--port", &port.to_string()]);
             }
             Self::Node => {
                 has_program("npm")?;
-                folder = example("node-app", &["npm install --omit=dev --install-links --no-audit"]);
+                folder = example("node-app", "sdk/node", "npm install --omit=dev --install-links --no-audit");
                 command = Command::new("node");
                 command.arg("wallets.js").env("PORT", port.to_string());
             }
@@ -241,32 +251,18 @@ fn no_scope_turns_into_another(bank: Bank) {
     bank.assert_withdrawals(2);
 }
 
-/// No database holds such a name, but `JSON.parse` makes one of a token's claim. Python refuses to encode it.
-#[test]
-fn node_refuses_a_scope_with_a_lone_surrogate() {
-    let Some(()) = has_program("node") else { return };
-    let script = r#"
-        import { ask } from "./relay.js";
-        const request = { method: "POST", url: "/", headersDistinct: {} };
-        await ask({ url: process.env.URL, token: "token" }, request, Buffer.alloc(0), "alice\ud800");
-    "#;
-    let (world, mut node) = (World::on_sqlite(), Command::new("node"));
-    node.current_dir(repository().join("examples/node-app/canonhost-pg")).env("URL", &world.host.url);
-    Printed::by(node.args(["--input-type=module", "--eval", script])).refusal(&["a scope must be text"]);
-}
-
-fn nothing_runs_without_the_host_or_for_an_unknown_release(mut bank: Bank) {
+fn nothing_runs_without_the_host_or_for_an_unknown_major(mut bank: Bank) {
     let schema = bank.folder.join("project/releases/withdraw/2.0.0/request.schema.json");
     bank.world.file("next/schema.json", std::fs::read(schema).unwrap());
-    let manifest = "operation = 'withdraw'\nversion = '2.1.0'\nroute = 'POST /wallets/{wallet}/withdrawals'\n\
+    let manifest = "operation = 'withdraw'\nversion = '3.0.0'\nroute = 'POST /wallets/{wallet}/withdrawals'\n\
                     schema = 'schema.json'\ncanonicalizer = 'json@1.0.0'\n[effect]\napplication = true\n\
                     [adapter]\nfrom = '2.0.0'\nplugin = 'mapping@1.0.0'";
     let next = bank.world.file("next/release.toml", manifest);
     bank.world.host.cli_with("release publish", &[&next.parent().unwrap()]).success();
-    bank.world.host.cli("release activate withdraw 2.1.0").success();
-    assert!(bank.withdraw(WITHDRAWAL).gets("unavailable").text().contains("2.1.0"));
+    bank.world.host.cli("release activate withdraw 3.0.0").success();
+    assert!(bank.withdraw(WITHDRAWAL).gets("unavailable").text().contains("3.0.0"));
 
-    bank.world.host.cli("release deactivate withdraw 2.1.0").success();
+    bank.world.host.cli("release deactivate withdraw 3.0.0").success();
     bank.withdraw(WITHDRAWAL).gets("executed");
     bank.world.host.process.kill().unwrap();
     assert_eq!(bank.withdraw(WITHDRAWAL).key("another").gets("unavailable").header("retry-after"), Some("1"));

@@ -2,49 +2,13 @@
 
 mod examples;
 pub mod install;
+mod middleware;
+mod moving;
+mod process;
+mod protocol;
 pub mod session;
+mod shop;
+mod stacks;
 pub mod tickets;
 
-use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
-
-use rustix::process::{Pid, Signal};
-use tempfile::NamedTempFile;
-
-use crate::support::eventually;
-
-/// A server process that ends with the test.
-pub struct Process {
-    child: Child,
-    pub url: String,
-    log: NamedTempFile,
-}
-
-impl Process {
-    pub fn listening(command: &mut Command, port: u16) -> Self {
-        let log = NamedTempFile::new().unwrap();
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
-        let mut process = Self { child, url: format!("http://127.0.0.1:{port}"), log };
-        eventually("the server listens", || {
-            assert!(process.child.try_wait().unwrap().is_none(), "{command:?} exited");
-            TcpStream::connect(("127.0.0.1", port)).ok()
-        });
-        process
-    }
-
-    /// For a server with workers, which would outlive a kill.
-    pub fn stop(&mut self) {
-        _ = rustix::process::kill_process(Pid::from_child(&self.child), Signal::TERM);
-        _ = self.child.wait();
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
-        if std::thread::panicking() {
-            eprintln!("the server's log:\n{}", std::fs::read_to_string(self.log.path()).unwrap_or_default());
-        }
-    }
-}
+pub use process::Process;

@@ -12,10 +12,17 @@ impl ApplicationRole {
     pub fn new(database: &Database, tables: &str) -> Self {
         let name = format!("application_{:016x}", rand::random::<u64>());
         database.script(&format!(
-            "create role {name}; call canonhost.grant_application('{name}');
+            "create role {name} login password '{name}'; call canonhost.grant_application('{name}');
              grant select, insert, update on {tables} to {name}"
         ));
         Self { name, database: Database::at(&database.url) }
+    }
+
+    /// For an application that signs in as this role.
+    pub fn url(&self) -> String {
+        let mut url: url::Url = self.database.url.parse().unwrap();
+        url.set_username(&self.name).and(url.set_password(Some(&self.name))).unwrap();
+        url.into()
     }
 
     pub fn session(&self) -> Session {
