@@ -1,25 +1,35 @@
 //! `cargo bench [-- GROUP…]`: times the real binary on loopback, with full durability. It needs wrk and PostgreSQL's
-//! server programs, and prints one table row for each figure.
+//! server programs, and for `middleware` Python and Node, and prints one table row for each figure.
 
 mod adoption;
 mod baselines;
 mod commands;
 mod fixture;
 mod gateway;
+#[allow(dead_code, reason = "the benchmarks use a part of the tests' harness")]
+#[path = "../tests/applications/install.rs"]
+mod install;
 mod load;
+mod middleware;
+#[allow(dead_code, reason = "the benchmarks use a part of the tests' harness")]
+#[path = "../tests/applications/process.rs"]
+mod process;
 mod scale;
+#[path = "../tests/applications/stacks.rs"]
+mod stacks;
 #[allow(dead_code, unused_imports, reason = "the benchmarks use a part of the tests' harness")]
 #[path = "../tests/support/mod.rs"]
 mod support;
 mod throughput;
 
-const GROUPS: [(&str, fn()); 11] = [
+const GROUPS: [(&str, fn()); 12] = [
     ("first", throughput::first_attempts),
     ("retries", throughput::retries),
     ("sizes", throughput::sizes),
     ("overload", throughput::overload),
     ("adoption", adoption::modes),
     ("gateway", gateway::forwarding),
+    ("middleware", middleware::added_latency),
     ("outbox", adoption::outbox),
     ("million", scale::a_million_records),
     ("ten-million", scale::ten_million_records),
