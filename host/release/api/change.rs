@@ -40,7 +40,7 @@ pub fn key_changing_edits(
     edits.into_iter().filter(|(is_made, _)| *is_made).map(|(_, edit)| edit).collect()
 }
 
-/// The edits after which a retry reaches the service again.
+/// The edits after which a retry may reach the service again.
 pub fn warnings(old: Option<&ApiSettings>, new: Option<&ApiSettings>) -> Vec<String> {
     let old_caller = old.and_then(|api| api.caller.as_ref());
     let (old, Some(new)) = (old.and_then(|api| api.service.as_ref()), new.and_then(|api| api.service.as_ref())) else {
@@ -53,7 +53,8 @@ pub fn warnings(old: Option<&ApiSettings>, new: Option<&ApiSettings>) -> Vec<Str
         warnings.push("with `observe = true` nothing is protected: every retry reaches the service again".into());
     }
     match (old.map(|old| old.application), new.application) {
-        (Some(false), true) => warnings.push(format!(
+        // The move from `api_key` is accepted only with no records, and so with no scope to keep.
+        (Some(false), true) if old_caller.is_none_or(|caller| !caller.api_key) => warnings.push(format!(
             "the application must name the same scopes as the gateway did ({}), or a retry executes again",
             old_caller.map_or_else(|| "those of the clients' tokens".into(), describe_scope)
         )),
