@@ -6,8 +6,8 @@ use std::process::Command;
 use super::install::has_program;
 use super::shop::{Shop, order};
 use super::stacks::Stack;
-use crate::gateway::setup::{HASH_KEYS, USUAL, apply_text, retry_while};
-use crate::support::{Host, Printed, Request, canonhost, repository};
+use crate::gateway::setup::{HASH_KEYS, USUAL, apply_text};
+use crate::support::{Host, Printed, canonhost, repository};
 
 /// The code blocks of the guide's section on the move.
 fn steps_of_the_guide() -> [String; 3] {
@@ -28,8 +28,8 @@ fn run(shop: &Shop, block: &str) -> String {
     Printed::by(&mut shell).success()
 }
 
-fn move_with_keys_intact(mut shop: Shop) {
-    let Some(()) = has_program("psql") else { return };
+fn move_with_keys_intact(stack: Stack) {
+    let Some(mut shop) = has_program("psql").and_then(|()| Shop::new(stack)) else { return };
     let [grant, api_file, apply] = steps_of_the_guide();
     shop.world.database.script(&format!("revoke all on schema canonhost from {}", shop.role.name));
     let before = shop.serve(None);
@@ -46,12 +46,10 @@ fn move_with_keys_intact(mut shop: Shop) {
 
     shop.world.file("api.toml", api_file);
     assert!(run(&shop, &apply).contains("must name the same scopes"));
-    // Only the middleware leaves the key new after an exception, so this shows that the host in front has followed.
-    let probe = |number| order(&front.url, "/raise", &format!("probe-{number}")).header("x-fail", "1");
-    let is_new_after_failure =
-        |request: &Request| [(); 2].map(|()| request.send()).iter().all(|reply| reply.verdict() == "executed");
-    assert!((0..1000).map(probe).any(|request| is_new_after_failure(&request)));
-    assert_eq!(retry_while(&order(&front.url, "/orders", "passed-on"), "in-progress").verdict(), "executed");
+    // The gateway would have left this key in doubt.
+    let passed_on = order(&front.url, "/raise", "passed-on");
+    assert_eq!(passed_on.header("x-fail", "1").send().status, 500);
+    assert_eq!(passed_on.gets("executed").status, 201);
 
     let runs = shop.runs();
     for origin in [&front.url, &after.url] {
@@ -59,7 +57,7 @@ fn move_with_keys_intact(mut shop: Shop) {
         assert_eq!(retry("settled").gets("replayed").body, first.body);
         retry("settled").body("{}").gets("key-reused");
         retry("behind-the-gateway").gets("replayed");
-        retry("passed-on").gets("replayed");
+        retry("passed-on").target("/raise").gets("replayed");
         retry("doubtful").target("/raise").gets("needs-reconciliation");
     }
     assert_eq!(shop.runs(), runs);
@@ -72,10 +70,10 @@ fn move_with_keys_intact(mut shop: Shop) {
 
 #[test]
 fn django_moves_from_the_gateway() {
-    Shop::new(Stack::Python("django")).map(move_with_keys_intact);
+    move_with_keys_intact(Stack::Python("django"));
 }
 
 #[test]
 fn express_moves_from_the_gateway() {
-    Shop::new(Stack::Node("pg")).map(move_with_keys_intact);
+    move_with_keys_intact(Stack::Node("pg"));
 }

@@ -257,7 +257,7 @@ fn application_needs_postgresql_and_hash_keys() {
 #[test]
 fn middleware_takes_over_the_gateways_keys_in_every_state() {
     let Some(database) = Database::new(Engine::Postgres) else { return };
-    let gateway = Gateway::on(database, USUAL, &[BRIEF_WAIT]);
+    let gateway = Gateway::on(database, USUAL, &[BRIEF_WAIT, ("CANONHOST_EFFECT_TIMEOUT", "100s")]);
     let (middleware, long_name) = (Middleware::of(&gateway), "n".repeat(300));
     let ask = |key: &str| middleware.ask.key(key);
     let settled = gateway.post("settled").gets("executed");
