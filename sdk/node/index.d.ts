@@ -72,7 +72,7 @@ export function byMajor<
 >(handlers: Record<number, (request: Request, response: Response, work: Work) => unknown>): Handler<Request, Response>;
 
 /** Runs work outside the request's transaction. Its writes commit by themselves, and a retry may repeat them. */
-export function outside<T>(work: () => T): T;
+export function outside<T>(work: () => T): T extends PromiseLike<infer Value> ? Promise<Value> : T;
 
 /** What every retry will get. The status is from 200 to 499. */
 export interface Outcome {

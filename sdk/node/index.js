@@ -1,6 +1,6 @@
 "use strict";
 
-const { outside } = require("./src/context.js");
+const { startOutside: outside } = require("./src/context.js");
 const { Canonhost, Rejection } = require("./src/endpoint.js");
 const { ExactNumber, stringify } = require("./src/exact-json.js");
 const { byMajor, idempotency } = require("./src/middleware.js");

@@ -31,6 +31,17 @@ function outside(work) {
 }
 
 /**
+ * The `outside` that applications get. A query builder runs only when it is awaited, which would be inside again.
+ * @param {() => any} work
+ */
+function startOutside(work) {
+  return outside(() => {
+    const result = work();
+    return typeof result?.then === "function" ? Promise.resolve(result) : result;
+  });
+}
+
+/**
  * A pool calls back in the context of whoever opened or freed a connection, which may be another request.
  * @template T
  * @param {T} callback Anything but a function is given back as it is.
@@ -71,4 +82,5 @@ exports.adoptLaterListeners = adoptLaterListeners;
 exports.currentTransaction = currentTransaction;
 exports.inCallersContext = inCallersContext;
 exports.outside = outside;
+exports.startOutside = startOutside;
 exports.within = within;

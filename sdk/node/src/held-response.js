@@ -10,6 +10,9 @@ const { currentTransaction } = require("./context.js");
 
 const SETTERS = /** @type {const} */ (["setHeader", "appendHeader", "removeHeader"]);
 
+/** @type {WeakMap<ServerResponse, HeldResponse>} */
+const holders = new WeakMap();
+
 /**
  * @param {OutgoingHttpHeaders} headers
  * @returns {OutgoingHttpHeaders} A copy, since Node appends to a header's list in place.
@@ -97,18 +100,27 @@ class HeldResponse {
     }
     for (const name of Object.keys(methods)) this.#replaced[name] = Reflect.get(response, name);
     Object.assign(response, methods);
-    this.#pretend("headersSent", () => this.#status !== undefined);
-    this.#pretend("writableEnded", () => this.#state === "ended");
+    holders.set(response, this);
+    Object.defineProperties(response, HeldResponse.#PRETENCES);
   }
+
+  /** Every response gets the same getters, since new ones would give each a shape of its own and slow all its uses. */
+  static #PRETENCES = {
+    headersSent: HeldResponse.#pretence("headersSent", (held) => held.#status !== undefined),
+    writableEnded: HeldResponse.#pretence("writableEnded", (held) => held.#state === "ended"),
+  };
 
   /**
    * @param {string} name
-   * @param {() => boolean} meanwhile
+   * @param {(held: HeldResponse) => boolean} meanwhile
    */
-  #pretend(name, meanwhile) {
-    const response = this.#response;
-    const get = () => (this.#isReleased ? Reflect.get(Object.getPrototypeOf(response), name, response) : meanwhile());
-    Object.defineProperty(response, name, { get, configurable: true });
+  static #pretence(name, meanwhile) {
+    /** @this {ServerResponse} */
+    function get() {
+      const held = holders.get(this);
+      return held && !held.#isReleased ? meanwhile(held) : Reflect.get(Object.getPrototypeOf(this), name, this);
+    }
+    return { get, configurable: true };
   }
 
   /**
@@ -121,7 +133,8 @@ class HeldResponse {
     let [isClosed, isDoomed] = [false, false];
     socket.destroy = (error) => {
       if (isClosed || currentTransaction() !== transaction) return destroy.call(socket, error);
-      if (this.#state !== "writing") return ((isDoomed = true), socket);
+      isDoomed = this.#state !== "writing";
+      if (isDoomed) return socket;
       this.#fail(new Error("the handler broke its response off"));
       return destroy.call(socket, error);
     };
@@ -129,7 +142,8 @@ class HeldResponse {
       [isClosed, socket.destroy] = [true, destroy];
       if (isDoomed) socket.destroySoon();
       // A stream stops when its client is gone. Any other handler may finish, so that the retry finds its outcome.
-      if (this.#status !== undefined) this.#fail(new Error("the client hung up while the response was being written"));
+      const isHalfWritten = this.#state === "writing" && this.#status !== undefined;
+      if (isHalfWritten) this.#fail(new Error("the client hung up while the response was being written"));
     });
   }
 

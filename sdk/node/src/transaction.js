@@ -146,7 +146,8 @@ class Transaction {
     // This is the last defence, against a way to end a transaction that `statementsOf` does not know.
     /** @type {(message: { status: string }) => void} */
     const onReady = ({ status }) => {
-      if (status === "I" && this.#hasBegun) this.lose(new Error("a statement ended the claim's transaction"));
+      if (status !== "I" || !this.#hasBegun || this.state !== "open") return;
+      this.lose(new Error("a statement ended the claim's transaction"));
     };
     connection.client.on("error", onError);
     protocol?.prependListener("readyForQuery", onReady);

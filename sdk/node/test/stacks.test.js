@@ -3,7 +3,9 @@
 
 const assert = require("node:assert/strict");
 const { after, before, describe, test } = require("node:test");
-const { openStore, serve, signal } = require("./support.js");
+const { load, openStore, serve, signal } = require("./support.js");
+
+const { outside } = load("canonhost");
 
 const UNDO = new Error("undo");
 const undone = (error) => assert.equal(error, UNDO);
@@ -64,6 +66,16 @@ for (const stack of ["pg", "knex", "drizzle", "prisma"]) {
         await write("after");
       });
       await shop.settles(201, ["before", "after"]);
+    });
+
+    test("a query that is built in outside() outlives a rollback", async (t) => {
+      const method = { pg: "query", knex: "raw", drizzle: "execute", prisma: "$executeRawUnsafe" }[stack];
+      const shop = await serveWork(t, async ({ write, response }) => {
+        await write("no");
+        await outside(() => store.database[method](`insert into orders values (default, '${shop.customer}', 'kept')`));
+        response.sendStatus(402);
+      });
+      await shop.settles(402, ["kept"]);
     });
 
     test("an answer from inside a transaction waits for its commit", async (t) => {

@@ -4,7 +4,7 @@ import { byMajor, idempotency } from "canonhost";
 import type * as declared from "canonhost";
 import express from "express";
 import pg from "pg";
-import { outside } from "../src/context.js";
+import { startOutside as outside } from "../src/context.js";
 import { Canonhost, Rejection } from "../src/endpoint.js";
 import { ExactNumber, stringify } from "../src/exact-json.js";
 
