@@ -2,6 +2,7 @@
 
 mod eviction;
 mod loader;
+mod middleware_rules;
 mod snapshot;
 
 use std::sync::Arc;
@@ -101,6 +102,9 @@ impl Catalog {
     /// The caller must hold `reloading`.
     async fn load(&self, previous: &Snapshot) -> Result<Arc<Snapshot>, Problem> {
         let snapshot = Arc::new(self.loader.load(previous).await?);
+        if let Some(rules) = middleware_rules::of(&snapshot) {
+            self.store.set_middleware_rules(snapshot.generation, &rules.to_string()).await?;
+        }
         self.snapshot.store(snapshot.clone());
         Ok(snapshot)
     }
