@@ -1,13 +1,12 @@
 //! Reads a client's body within the limits on size, time and the memory of all bodies together.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::{Bytes, BytesMut, Payload};
 use futures_util::StreamExt;
 use sha2::{Digest as _, Sha256};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::body_budget::Reservation;
 use super::proxy::{self, Chunks};
 use crate::protocol::{Code, Problem};
 use crate::release::RawBody;
@@ -40,12 +39,12 @@ pub struct Reader {
     /// Of a body past the limit, which is not kept.
     hasher: Sha256,
     is_finished: bool,
-    budget: Arc<Semaphore>,
-    permits: Vec<OwnedSemaphorePermit>,
+    /// It may be replaced until the body is read.
+    pub reservation: Reservation,
 }
 
 impl Reader {
-    pub fn new(payload: Payload, declared_bytes: Option<usize>, limit_bytes: usize, budget: Arc<Semaphore>) -> Self {
+    pub fn new(payload: Payload, declared_bytes: Option<usize>, limit_bytes: usize, reservation: Reservation) -> Self {
         let hasher = Sha256::new();
         Self {
             payload,
@@ -55,8 +54,7 @@ impl Reader {
             buffer: BytesMut::new(),
             hasher,
             is_finished: false,
-            budget,
-            permits: Vec::new(),
+            reservation,
         }
     }
 
@@ -85,9 +83,8 @@ impl Reader {
             if self.read_bytes > self.limit_bytes {
                 return Ok(None);
             }
-            if self.read_bytes > SMALL_BYTES {
-                let permit = self.budget.clone().try_acquire_many_owned(chunk.len() as u32);
-                self.permits.push(permit.map_err(|_| ReadError::NoMemory)?);
+            if self.read_bytes > SMALL_BYTES && !self.reservation.grow(chunk.len()) {
+                return Err(ReadError::NoMemory);
             }
         }
         Ok(Some(self.buffer.split().freeze()))

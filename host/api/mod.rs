@@ -2,6 +2,7 @@
 
 mod admin;
 mod body;
+mod body_budget;
 mod console;
 mod open_files;
 pub mod openapi;

@@ -1,21 +1,19 @@
 //! The listener that clients use. Every path on it belongs to the user's own API.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::http::header::{HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, web};
 use futures_util::FutureExt;
-use tokio::sync::Semaphore;
 
 use super::body::{self, ReadError, Reader};
+use super::body_budget::{BodyBudget, Holder};
 use super::{proxy, response};
 use crate::protocol::{Code, Problem};
 use crate::release::RawBody;
 use crate::service::{Head, Relayed, Reply, Service, Trace, Triage, Upstream};
-
-/// For all large bodies together.
-const BODY_BUDGET_BYTES: usize = 256 << 20;
 
 const ANONYMOUS: &str = "A key belongs to its caller, so send this request with valid credentials.";
 
@@ -26,16 +24,17 @@ type Answered = (&'static str, HttpResponse);
 
 pub struct Public {
     service: Arc<Service>,
-    body_budget: Arc<Semaphore>,
+    body_budget: BodyBudget,
 }
 
 impl Public {
     pub fn new(service: Arc<Service>) -> Self {
-        Self { service, body_budget: Semaphore::new(BODY_BUDGET_BYTES).into() }
+        Self { service, body_budget: BodyBudget::default() }
     }
 
     fn reader(&self, head: &Head<'_>, payload: web::Payload) -> Reader {
-        Reader::new(payload, declared_bytes(head), self.service.settings.max_body_bytes, self.body_budget.clone())
+        let reservation = self.body_budget.reserve_for(Holder::Address(head.peer));
+        Reader::new(payload, declared_bytes(head), self.service.settings.max_body_bytes, reservation)
     }
 
     fn problem(&self, problem: &Problem, request_id: &str) -> HttpResponse {
@@ -130,11 +129,15 @@ impl Public {
         trace: &mut Trace,
     ) -> Result<Reply, Problem> {
         let pipeline = &self.service.pipeline;
-        if declared_bytes(head).is_none_or(|declared| declared > body::SMALL_BYTES)
-            && let Some(refusal) = Box::pin(pipeline.refuse_stranger(head)).await
-        {
-            reader.discard().await;
-            return refusal;
+        if declared_bytes(head).is_none_or(|declared| declared > body::SMALL_BYTES) {
+            match Box::pin(pipeline.identify_early(head)).await {
+                ControlFlow::Continue(None) => {}
+                ControlFlow::Continue(Some(scope)) => reader.reservation = self.body_budget.reserve_for(Holder::Scope(scope)),
+                ControlFlow::Break(refusal) => {
+                    reader.discard().await;
+                    return refusal;
+                }
+            }
         }
         // A body that cannot be read still goes down the pipeline, since its key may have a record or an attempt.
         match reader.read().await {

@@ -157,7 +157,7 @@ impl Administration {
             (_, Some(pin)) if !routed.is_forwarded => {
                 Ok(("executed", format!("The key is new, so the effect of {} would run.", pin.release)))
             }
-            _ => Ok(("executed", "The key is new, so the request would be forwarded.".into())),
+            _ => Ok(("executed", "The key is new, so the service would run the request.".into())),
         };
         Ok(Explanation::new(routed, steps, record.digest.or(last_digest.map(|it| self.keyring.seal(it))), decided))
     }

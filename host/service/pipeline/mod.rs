@@ -137,21 +137,23 @@ impl Pipeline {
         }
     }
 
-    /// Lets the API refuse a stranger before it reads a large body. `None` if the caller is known.
-    pub async fn refuse_stranger(&self, head: &Head<'_>) -> Option<Result<Reply, Problem>> {
+    /// Lets the API refuse a stranger before it reads a large body, and count that body against its scope.
+    pub async fn identify_early(&self, head: &Head<'_>) -> ControlFlow<Result<Reply, Problem>, Option<Scope>> {
         let catalog = self.catalog.cached();
         if head.is_from_middleware() {
-            return self.authenticator.identify_for_middleware(&catalog, head).await.err().map(Err);
+            let scope = self.authenticator.identify_for_middleware(&catalog, head).await;
+            return scope.map_or_else(|problem| ControlFlow::Break(Err(problem)), ControlFlow::Continue);
         }
         // Only its body can tell whether such a request has a key, and one without is none of the host's business.
         let may_be_keyless = |routed: RoutedRequest<'_>| routed.is_forwarded && routed.may_have_key_in_body();
         if catalog.gateway().is_some() && RoutedRequest::new(&catalog, head).is_ok_and(may_be_keyless) {
-            return None;
+            return ControlFlow::Continue(None);
         }
-        match self.authenticator.identify(&catalog, head).await.err()? {
-            Interruption::Problem(problem) => Some(Err(problem)),
-            Interruption::CallerRefused(answer) => Some(Ok(Reply::CallerRefused(*answer))),
-            Interruption::Retry(_) => None,
+        match self.authenticator.identify(&catalog, head).await {
+            Ok(scope) => ControlFlow::Continue(Some(scope)),
+            Err(Interruption::Problem(problem)) => ControlFlow::Break(Err(problem)),
+            Err(Interruption::CallerRefused(answer)) => ControlFlow::Break(Ok(Reply::CallerRefused(*answer))),
+            Err(Interruption::Retry(_)) => ControlFlow::Continue(None),
         }
     }
 
