@@ -132,7 +132,9 @@ impl Public {
         if declared_bytes(head).is_none_or(|declared| declared > body::SMALL_BYTES) {
             match Box::pin(pipeline.identify_early(head)).await {
                 ControlFlow::Continue(None) => {}
-                ControlFlow::Continue(Some(scope)) => reader.reservation = self.body_budget.reserve_for(Holder::Scope(scope)),
+                ControlFlow::Continue(Some(scope)) => {
+                    reader.reservation = self.body_budget.reserve_for(Holder::Scope(scope))
+                }
                 ControlFlow::Break(refusal) => {
                     reader.discard().await;
                     return refusal;
