@@ -103,8 +103,9 @@ impl Release {
     pub fn merges_requests(&self) -> Result<bool, PluginError> {
         let definition = &self.definition;
         let has_defaults = self.schema()?.graph().nodes().iter().any(|node| node.keywords.contains_key("default"));
+        let is_stock_json = definition.canonicalizer.name == "json" && stock::is_stock(&self.canonicalizer.plugin);
         Ok(has_defaults
-            || !(definition.canonicalizer.name == "json" && stock::is_stock(&self.canonicalizer.plugin))
+            || !is_stock_json
             || !definition.canonicalizer_options.is_empty()
             || !definition.volatile.is_empty()
             || definition.query_schema.is_some()

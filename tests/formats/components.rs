@@ -61,7 +61,8 @@ type Configured = Vec<(Component, Vec<u8>)>;
 
 fn configured(name: &str, configure: impl Fn(&Component) -> Result<Vec<u8>, String>) -> Result<Configured, String> {
     let results: Vec<_> = builds(name).into_iter().map(|build| configure(&build).map(|made| (build, made))).collect();
-    unanimous(results.iter().map(|result| result.as_ref().err()));
+    // A later version expects more options.
+    unanimous(results.iter().map(|result| result.as_ref().err().map(|reason| reason.split(", expected").next())));
     results.into_iter().collect()
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{executed_body, with_amount};
+use super::{executed_body, in_text, pay, with_amount};
 use crate::support::World;
 use crate::support::project::{Spec, object};
 
@@ -68,4 +68,16 @@ fn publishing_refuses_an_option_that_cannot_work_and_names_the_cure() {
     }
     // The pattern that Pydantic gives a Decimal has a look-ahead, and takes the shortest spelling.
     world.publish(matching(r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$")).success();
+}
+
+#[test]
+fn a_ledger_that_had_its_own_plugin_under_a_stock_name_still_opens() {
+    let mut world = World::on_sqlite();
+    world.release(in_text());
+    world.database.script(
+        "drop trigger canonhost_plugins_never_change;
+         update canonhost_plugins set sha256 = zeroblob(32) where name = 'json' and version = '1.1.0'",
+    );
+    world.restart(&[]);
+    pay(&world, "k", "1").gets("executed");
 }
