@@ -2,5 +2,6 @@
 
 pub mod databases;
 mod functions;
+mod memory;
 pub mod privileges;
 mod sessions;

@@ -142,7 +142,7 @@ impl Batch<'_> {
         statement: &FrequentStatement,
         parameters: Vec<Parameter<'_>>,
     ) -> Result<Row, QueryError> {
-        let mut lease = self.pool.lease(Purpose::Attempt).await?;
+        let mut lease = self.pool.lease_to_run(Purpose::Attempt, statement.effect_function).await?;
         let result = {
             let mut running = std::pin::pin!(lease.run_frequent(statement, parameters));
             match tokio::time::timeout(self.settings.effect_timeout, &mut running).await {

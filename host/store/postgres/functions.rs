@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tokio_postgres::error::{DbError, SqlState};
 
+use super::affinity::MAX_FUNCTIONS;
 use super::compile::{Compiled, compile, name_prefix};
 use super::migrate::lock_schema;
 use super::pool::{Pool, Purpose, QUERY_TIMEOUT, within};
@@ -21,6 +22,9 @@ queries! {
     fn has_function(name: &str) -> bool;
     fn functions() -> String;
 }
+
+/// The server compiles both of an effect's functions to check them, and keeps them until the connection closes.
+const MAX_EFFECTS_CREATED: usize = MAX_FUNCTIONS / 2;
 
 /// The effects whose functions this host has seen in the database, by the hash of their SQL.
 #[derive(Default)]
@@ -90,13 +94,14 @@ async fn install(
     effect: &PreparedEffect,
     afterwards: Afterwards,
 ) -> Result<Arc<EffectStatements>, EffectError> {
-    let lease = pool.lease(Purpose::Background).await?;
+    let mut lease = pool.lease(Purpose::Background).await?;
     let installing = async {
         lease.command("begin isolation level read committed").await?;
         let Compiled { name, source, has_custom_types } = compile(&lease, effect).await?;
         lease.command(lock_schema().postgres).await.map_err(StoreError::from)?;
         if !only_row(lease.run(&has_function(&name)).await?)? {
             lease.command(&source).await?;
+            lease.effects_created += 1;
         }
         lease.command(if afterwards == Afterwards::Keep { "commit" } else { "rollback" }).await?;
         Ok::<_, EffectError>((Arc::new(EffectStatements::new(&name)), has_custom_types))
@@ -104,5 +109,6 @@ async fn install(
     // After a failure the lease is dropped, which closes the connection and so rolls back.
     let (statements, has_custom_types) = within(QUERY_TIMEOUT, installing).await?;
     // Behind a pooler the driver's own prepared statement would not last, so its connection is not used again.
-    if has_custom_types { Ok(statements) } else { Ok(lease.finish(Ok(statements))?) }
+    let must_close = has_custom_types || lease.effects_created >= MAX_EFFECTS_CREATED;
+    if must_close { Ok(statements) } else { Ok(lease.finish(Ok(statements))?) }
 }

@@ -1,5 +1,6 @@
 //! The PostgreSQL engine. Any number of hosts may share one database.
 
+mod affinity;
 mod attempt;
 mod compile;
 mod connect;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::affinity::{Choice, FunctionId, choose};
 use super::connect::Connector;
 use super::errors::QueryError;
 use super::session::Session;
@@ -78,7 +79,12 @@ impl Pool {
         }
     }
 
-    pub async fn lease(&self, purpose: Purpose) -> Result<Lease<'_>> {
+    pub fn lease(&self, purpose: Purpose) -> impl Future<Output = Result<Lease<'_>>> {
+        self.lease_to_run(purpose, None)
+    }
+
+    /// An effect's function must be named here, so that no connection runs too many different ones.
+    pub async fn lease_to_run(&self, purpose: Purpose, function: Option<FunctionId>) -> Result<Lease<'_>> {
         let permits = &self.permits[purpose as usize];
         let permit = match permits.try_acquire() {
             Ok(permit) => permit,
@@ -90,19 +96,27 @@ impl Pool {
             let forgotten = idle.partition_point(|idle| idle.since.elapsed() > MAX_IDLE);
             idle.drain(..forgotten);
             idle.retain(|idle| !idle.session.client.is_closed());
-            // This thread's own connections answer without waking another, so it opens some while there is room.
             let is_own = |idle: &Idle| idle.home == here || matches!(purpose, Purpose::Background);
-            let is_full = self.in_use() + idle.len() > self.capacity;
-            let position = idle.iter().rposition(is_own).or((is_full && !idle.is_empty()).then_some(0));
-            position.map(|position| idle.remove(position))
+            let has_room = self.in_use() + idle.len() <= self.capacity;
+            match choose(idle.iter().map(|idle| (is_own(idle), &idle.session.compiled)), function, has_room) {
+                Choice::Use(position) => Some(idle.remove(position)),
+                Choice::Open => None,
+                Choice::Replace(position) => {
+                    idle.remove(position);
+                    None
+                }
+            }
         };
-        let (session, home) = match idle {
+        let (mut session, home) = match idle {
             Some(Idle { session, home, .. }) => (session, home),
             None => {
                 let opening = Box::pin(Session::open(&self.connector, self.names_are_reliable.clone()));
                 (within(CONNECT_TIMEOUT, opening).await?, here)
             }
         };
+        if let Some(function) = function {
+            session.compiled.insert(function);
+        }
         Ok(Lease { pool: self, session, home, _permit: permit })
     }
 

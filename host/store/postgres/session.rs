@@ -14,6 +14,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::affinity::{CompiledFunctions, FunctionId};
 use super::connect::{Connection, Connector};
 use super::errors::QueryError;
 use crate::protocol::Digest;
@@ -27,9 +28,6 @@ queries! {
 
 /// An effect whose host has died would otherwise run on, and hold its key.
 pub const CHECK_CLIENT: &str = "set_config('client_connection_check_interval', '100ms', false)";
-
-/// Each effect in use takes one or two.
-const MAX_PREPARED_STATEMENTS: usize = 512;
 
 /// What the server says when a name is missing, is taken, or stands for a statement with other parameters.
 const NAME_ERRORS: [SqlState; 3] =
@@ -46,13 +44,19 @@ pub struct FrequentStatement {
     text: String,
     hash: String,
     types: Vec<Type>,
+    /// The function that it calls, if that is an effect's.
+    pub effect_function: Option<FunctionId>,
 }
 
 impl FrequentStatement {
     pub fn new(select: &str, mut types: Vec<Type>) -> Self {
         let hash = Digest::of(select).to_string()[..32].to_owned();
         types.push(Type::TEXT);
-        Self { text: format!("{select} where ${} = '{hash}'", types.len()), hash, types }
+        Self { text: format!("{select} where ${} = '{hash}'", types.len()), hash, types, effect_function: None }
+    }
+
+    pub fn of_effect(select: &str, types: Vec<Type>) -> Self {
+        Self { effect_function: Some(FunctionId::unique()), ..Self::new(select, types) }
     }
 }
 
@@ -60,7 +64,10 @@ pub struct Session {
     pub client: Client,
     /// The server has the setting in [`CHECK_CLIENT`].
     pub can_check_client: bool,
-    /// By their hashes.
+    pub compiled: CompiledFunctions,
+    /// How many effects' functions it has created, even if that was rolled back.
+    pub effects_created: usize,
+    /// By their hashes. The limit on `compiled` bounds these too.
     prepared: HashMap<String, Statement>,
     /// Shared by all of a host's connections, and cleared for good at the first mix-up.
     names_are_reliable: Arc<AtomicBool>,
@@ -76,6 +83,8 @@ impl Session {
         let mut session = Self {
             client,
             can_check_client: false,
+            compiled: CompiledFunctions::default(),
+            effects_created: 0,
             prepared: HashMap::new(),
             names_are_reliable,
             _driver: AbortOnDropHandle::new(tokio::spawn(drive(connection, skipped_standby.clone()))),
@@ -149,9 +158,6 @@ impl Session {
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Row>, tokio_postgres::Error> {
         if !self.prepared.contains_key(&statement.hash) {
-            if self.prepared.len() >= MAX_PREPARED_STATEMENTS {
-                self.prepared.clear();
-            }
             let prepared = Box::pin(self.client.prepare_typed(&statement.text, &statement.types)).await?;
             self.prepared.insert(statement.hash.clone(), prepared);
         }

@@ -76,11 +76,11 @@ impl EffectStatements {
     pub fn new(function: &str) -> Self {
         let records = array_of_records();
         Self {
-            alone: FrequentStatement::new(
+            alone: FrequentStatement::of_effect(
                 &format!("select canonhost.{function}($13::jsonb, $1, $3, $14::jsonb, row({RECORD_FIELDS}), $15, $16)"),
                 after_one_record([Type::TEXT, Type::TEXT, Type::INT8, Type::INT8]),
             ),
-            shared: FrequentStatement::new(
+            shared: FrequentStatement::of_effect(
                 &format!(
                     "select canonhost.{function}_shared(null, null, null, null, {records}, $13::jsonb[], $14::jsonb[], \
                      $15, $16, $17)"
