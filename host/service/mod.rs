@@ -118,7 +118,7 @@ impl Service {
         anyhow::ensure!(!is_gateway || admin.keyring.current_id().is_some(), pipeline::NO_HASH_KEYS);
         background.report_alive().await.map_err(Problem::for_operator)?;
         background.start(&tasks, settings.sweep_interval, &dispatcher, &metrics);
-        let outbox = Outbox { store, max_tries: settings.webhook_tries.into(), tasks: tasks.tracker.clone() };
+        let outbox = Outbox { store, max_tries: settings.webhook_tries.into() };
         tasks.spawn(outbox.run(tasks.stop.clone()));
         Ok(Arc::new(Self {
             settings,

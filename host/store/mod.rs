@@ -34,7 +34,7 @@ pub use self::hosts::HostStatus;
 pub use self::ledger::Store;
 pub use self::migrations::FORMAT;
 pub use self::observations::Observation;
-pub use self::outbox::{DeadLetter, Delivery, Postponement, Subscriber};
+pub use self::outbox::{DeadLetter, Delivery, DeliveryResults, OUTBOX_BATCH_BYTES, Postponement, Subscriber};
 pub use self::reconciliations::Reconciliation;
 pub use self::records::{RecordFilter, RecordSummary};
 pub use self::settings::Settings;

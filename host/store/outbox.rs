@@ -1,6 +1,7 @@
 //! Messages that effects have committed. Each waits in the outbox until its topic has a subscriber, and then
 //! becomes one delivery for each.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::audit::Audit;
 use super::error::Result;
 use super::ledger::Store;
-use super::query::{Priority, from_columns, queries};
+use super::query::{Columns, FromRow, Json, Priority, from_columns, milliseconds, queries};
+use crate::sql::Dialect;
+
+/// Subscribers share transactions, so each one's part ends with the payload that reaches this total.
+pub const OUTBOX_BATCH_BYTES: usize = 4 << 20;
 
 queries! {
     "outbox";
@@ -17,38 +22,75 @@ queries! {
     fn rotate_secret(name: &str, secret: &str, overlap: Duration);
     fn remove_subscriber(name: &str);
     fn remove_deliveries(subscriber: &str);
-    fn waiting(topic: &str, limit: i64) -> i64;
-    fn lock_topic(topic: &str);
-    fn fan_out(topic: &str, message_ids: &[i64]);
-    fn remove_waiting(topic: &str, message_ids: &[i64]);
-    fn subscriber_with_work(name: &str) -> Subscriber;
-    fn take(subscriber: &str, limit: i64, lease: Duration) -> Delivery;
+    fn backlogs() -> Backlog;
+    fn fan_out(topics: Json<&BTreeSet<&str>>, limit: i64, bytes: i64) -> (String, i64);
+    fn take(limits: Json<&BTreeMap<String, usize>>, lease: Duration, largest_limit: i64, bytes: i64) -> Delivery;
     fn acknowledge(delivery_ids: &[i64]);
-    fn postpone(delivery_id: i64, delay: Option<Duration>, error: &str);
+    fn postpone(postponements: Json<Vec<(i64, i64, Option<i64>, &str)>>);
     fn dead_letters(subscriber: &str, limit: i64) -> DeadLetter;
     fn redeliver(subscriber: &str, message_id_or_empty: &str);
     fn oldest_undelivered(subscriber: &str, topic: &str) -> Option<i64>;
 }
 
-#[derive(Debug, Clone, PartialEq)]
+queries! {
+    only "sqlite/queries/outbox.sql";
+    fn remove_handed_out(topics: Json<&BTreeSet<&str>>, limit: i64, bytes: i64);
+}
+
 pub struct Subscriber {
     pub name: String,
     pub topic: String,
     pub url: String,
     pub secret: String,
-    /// Still signs, for a while after a rotation.
-    pub old_secret: Option<String>,
 }
-from_columns!(Subscriber { name, topic, url, secret, old_secret });
+from_columns!(Subscriber { name, topic, url, secret });
 
+/// The work that a subscriber has.
+pub struct Backlog {
+    pub subscriber: String,
+    pub topic: String,
+    /// Its topic has messages that have not been handed out.
+    pub has_waiting: bool,
+    pub has_due: bool,
+}
+from_columns!(Backlog { subscriber, topic, has_waiting, has_due });
+
+pub struct FanOut {
+    /// Those that got deliveries.
+    pub subscribers: Vec<String>,
+    pub reached_a_limit: bool,
+}
+
+/// It carries its subscriber's URL and secrets, so that new ones hold as soon as their command returns.
 pub struct Delivery {
     pub id: i64,
     pub message_id: String,
     /// Counting this one.
     pub tries: i64,
     pub payload: String,
+    pub subscriber: String,
+    pub url: String,
+    pub secret: String,
+    /// Still signs, for a while after a rotation.
+    pub old_secret: Option<String>,
 }
-from_columns!(Delivery { id, message_id, tries, payload });
+
+impl FromRow for Delivery {
+    fn from_row(row: &mut impl Columns) -> Result<Self> {
+        // SQLite lets an application store text that is not UTF-8. An error here would stop every subscriber's webhooks.
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Self {
+            id: row.read()?,
+            message_id: text(row.read()?),
+            tries: row.read()?,
+            payload: text(row.read()?),
+            subscriber: row.read()?,
+            url: row.read()?,
+            secret: row.read()?,
+            old_secret: row.read()?,
+        })
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct DeadLetter {
@@ -64,8 +106,16 @@ from_columns!(DeadLetter { id, subscriber, message_id, created_at_ms, tries, las
 /// A delivery that failed, and when to try again. With no delay it becomes a dead letter.
 pub struct Postponement {
     pub id: i64,
+    /// Which try failed.
+    pub tries: i64,
     pub delay: Option<Duration>,
     pub error: String,
+}
+
+#[derive(Default)]
+pub struct DeliveryResults {
+    pub delivered: Vec<i64>,
+    pub failed: Vec<Postponement>,
 }
 
 impl Store {
@@ -88,31 +138,49 @@ impl Store {
             .await
     }
 
-    /// Hands up to `limit` of a topic's messages to its subscribers, and counts them.
-    pub async fn fan_out(&self, topic: &str, limit: usize) -> Result<usize> {
-        let ids: Vec<i64> = self.read(waiting(topic, limit as i64)).await?;
-        if !ids.is_empty() {
-            let (lock, ids) = (lock_topic(topic).required(), ids.as_slice());
-            self.write(Priority::Background, [lock, fan_out(topic, ids), remove_waiting(topic, ids)]).await?;
+    /// Those of the subscribers that have work.
+    pub async fn outbox_backlogs(&self) -> Result<Vec<Backlog>> {
+        self.read(backlogs()).await
+    }
+
+    /// Hands up to `limit` of each topic's messages to its subscribers.
+    pub async fn fan_out(&self, topics: &BTreeSet<&str>, limit: usize) -> Result<FanOut> {
+        let (limit, max_bytes) = (limit as i64, OUTBOX_BATCH_BYTES as i64);
+        // Only PostgreSQL can delete and insert in one statement.
+        let removal = (self.dialect() == Dialect::Sqlite).then(|| remove_handed_out(Json(topics), limit, max_bytes));
+        let deliveries = self.write_returning(fan_out(Json(topics), limit, max_bytes), removal.into_iter().collect());
+        let mut totals: BTreeMap<String, (i64, i64)> = BTreeMap::new();
+        for (subscriber, size) in deliveries.await? {
+            let (count, bytes) = totals.entry(subscriber).or_default();
+            (*count, *bytes) = (*count + 1, *bytes + size);
         }
-        Ok(ids.len())
+        let reached_a_limit = totals.values().any(|(count, bytes)| *count >= limit || *bytes >= max_bytes);
+        Ok(FanOut { subscribers: totals.into_keys().collect(), reached_a_limit })
     }
 
-    /// A subscriber as it is now, if any of its deliveries is due.
-    pub async fn subscriber_with_work(&self, name: &str) -> Result<Option<Subscriber>> {
-        Ok(self.read(subscriber_with_work(name)).await?.pop())
-    }
-
-    /// Deliveries that are due. No other host takes them during the lease.
-    pub async fn take_deliveries(&self, subscriber: &str, limit: usize, lease: Duration) -> Result<Vec<Delivery>> {
-        self.write_returning(take(subscriber, limit as i64, lease), Vec::new()).await
-    }
-
-    pub async fn report_deliveries(&self, delivered: &[i64], failed: Vec<Postponement>) -> Result<()> {
-        let postponements = failed.into_iter().map(|failed| postpone(failed.id, failed.delay, &failed.error));
-        self.write(Priority::Background, postponements.chain([acknowledge(delivered)]).collect::<Vec<_>>())
-            .await
-            .map(drop)
+    /// Stores the results, and takes up to so many due deliveries of each subscriber. No other host takes those during
+    /// the lease.
+    pub async fn exchange_deliveries(
+        &self,
+        results: &DeliveryResults,
+        limits: &BTreeMap<String, usize>,
+        lease: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let mut reports = Vec::new();
+        if !results.delivered.is_empty() {
+            reports.push(acknowledge(&results.delivered));
+        }
+        if !results.failed.is_empty() {
+            let rows = results.failed.iter().map(|it| (it.id, it.tries, it.delay.map(milliseconds), it.error.as_str()));
+            reports.push(postpone(Json(rows.collect())));
+        }
+        match limits.values().max() {
+            Some(largest) => {
+                self.write_returning(take(Json(limits), lease, *largest as i64, OUTBOX_BATCH_BYTES as i64), reports)
+                    .await
+            }
+            None => self.write(Priority::Background, reports).await.map(|_| Vec::new()),
+        }
     }
 
     pub async fn dead_letters(&self, subscriber: &str, limit: i64) -> Result<Vec<DeadLetter>> {

@@ -1,5 +1,6 @@
 //! The outbox, against local subscribers.
 
+mod fairness;
 mod retries;
 mod signatures;
 
@@ -95,6 +96,7 @@ fn dead_subscriber_does_not_delay_another(world: World) {
     assert_eq!(ids(&healthy.calls()).len(), 200);
     let untouched = "canonhost.deliveries where subscriber = 'hanging' and last_error is null";
     assert_eq!(world.database.count(untouched), 200, "not one of its calls had to time out first");
+    await_deliveries(&world, "subscriber = 'hanging' and tries = 1", 192);
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Command for AddSubscriber {
         }
         let url = Endpoint::parse(&url).map_err(Problem::refused)?.into();
         let audit = Audit::new(actor, "add subscriber", format!("{name} to {topic}"));
-        let subscriber = Subscriber { name, topic, url, secret: signature::new_secret(), old_secret: None };
+        let subscriber = Subscriber { name, topic, url, secret: signature::new_secret() };
         match admin.store.add_subscriber(&subscriber, &audit).await? {
             true => Ok(Secret { secret: subscriber.secret }),
             false => Err(Problem::refused(format!("the subscriber {} exists already", subscriber.name))),

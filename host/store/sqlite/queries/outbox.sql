@@ -1,8 +1,7 @@
 -- The queries of the same names for PostgreSQL carry the comments.
 
 -- name: subscribers
-select name, topic, url, secret, case when old_secret_until_ms > cast(unixepoch('subsec') * 1000 as integer) then old_secret end
-from canonhost_subscribers order by name;
+select name, topic, url, secret from canonhost_subscribers order by name;
 
 -- name: add_subscriber
 insert into canonhost_subscribers (name, topic, url, secret) values (?1, ?2, ?3, ?4) on conflict do nothing returning 1;
@@ -17,40 +16,66 @@ delete from canonhost_subscribers where name = ?1 returning 1;
 -- name: remove_deliveries
 delete from canonhost_deliveries where subscriber = ?1;
 
--- name: waiting
-select id from canonhost_outbox where topic = ?1 order by id limit ?2;
-
--- name: lock_topic
-update canonhost_subscribers set topic = topic where topic = ?1 returning 1;
+-- name: backlogs
+select * from (
+  select name, topic, exists (select 1 from canonhost_outbox where topic = s.topic) as has_waiting,
+    exists (select 1 from canonhost_deliveries where subscriber = s.name and due_at_ms <= cast(unixepoch('subsec') * 1000 as integer)) as has_due
+  from canonhost_subscribers s
+) where has_waiting or has_due;
 
 -- name: fan_out
 insert into canonhost_deliveries (subscriber, message_id, created_at_ms, tries, due_at_ms, payload)
 select s.name, m.message_id, m.created_at_ms, 0, cast(unixepoch('subsec') * 1000 as integer), cast(m.payload as text)
-from canonhost_outbox m join canonhost_subscribers s on s.topic = m.topic
-where m.topic = ?1 and m.id in (select value from json_each(?2))
-order by m.id;
+from canonhost_subscribers s
+cross join canonhost_outbox m on m.id in (
+  select id from (
+    select id, sum(bytes) over (order by id) - bytes as bytes_before
+    from (select id, octet_length(payload) as bytes from canonhost_outbox where topic = s.topic order by id limit ?2)
+  ) where bytes_before < ?3
+)
+where s.topic in (select value from json_each(?1))
+order by m.id
+returning subscriber, octet_length(payload);
 
--- name: remove_waiting
-delete from canonhost_outbox where topic = ?1 and id in (select value from json_each(?2));
-
--- name: subscriber_with_work
-select name, topic, url, secret, case when old_secret_until_ms > cast(unixepoch('subsec') * 1000 as integer) then old_secret end
-from canonhost_subscribers where name = ?1 and (
-  select 1 from canonhost_deliveries where subscriber = ?1 and due_at_ms <= cast(unixepoch('subsec') * 1000 as integer) order by due_at_ms limit 1
-) is not null;
+-- name: remove_handed_out
+-- There is one writer, so this finds the same messages as `fan_out` did before it in the transaction.
+delete from canonhost_outbox where id in (
+  select m.id from (select distinct topic from canonhost_subscribers where topic in (select value from json_each(?1))) s
+  cross join canonhost_outbox m on m.id in (
+    select id from (
+      select id, sum(bytes) over (order by id) - bytes as bytes_before
+      from (select id, octet_length(payload) as bytes from canonhost_outbox where topic = s.topic order by id limit ?2)
+    ) where bytes_before < ?3
+  )
+);
 
 -- name: take
-update canonhost_deliveries set due_at_ms = cast(unixepoch('subsec') * 1000 as integer) + ?3, tries = tries + 1
-where rowid in (
-  select rowid from canonhost_deliveries where subscriber = ?1 and due_at_ms <= cast(unixepoch('subsec') * 1000 as integer)
-  order by due_at_ms, id limit ?2
-) returning id, message_id, tries, payload;
+-- A `limit` cannot refer to the outer query here, so each subscriber's rows are numbered up to the largest limit.
+update canonhost_deliveries set due_at_ms = cast(unixepoch('subsec') * 1000 as integer) + ?2, tries = tries + 1
+where id in (
+  select id from (
+    select d.id, wanted.value as most, row_number() over due as place,
+      sum(octet_length(d.payload)) over due - octet_length(d.payload) as bytes_before
+    from json_each(?1) wanted
+    cross join canonhost_subscribers s on s.name = wanted.key
+    cross join canonhost_deliveries d on d.id in (
+      select id from canonhost_deliveries where subscriber = s.name and due_at_ms <= cast(unixepoch('subsec') * 1000 as integer)
+      order by due_at_ms, id limit ?3
+    )
+    window due as (partition by s.name order by d.due_at_ms, d.id)
+  ) where place <= most and bytes_before < ?4
+) returning id, cast(message_id as blob), tries, cast(payload as blob), subscriber,
+  (select url from canonhost_subscribers where name = subscriber),
+  (select secret from canonhost_subscribers where name = subscriber),
+  (select old_secret from canonhost_subscribers where name = subscriber and old_secret_until_ms > cast(unixepoch('subsec') * 1000 as integer));
 
 -- name: acknowledge
 delete from canonhost_deliveries where id in (select value from json_each(?1));
 
 -- name: postpone
-update canonhost_deliveries set due_at_ms = cast(unixepoch('subsec') * 1000 as integer) + ?2, last_error = ?3 where id = ?1;
+update canonhost_deliveries as d
+set due_at_ms = cast(unixepoch('subsec') * 1000 as integer) + (failure.value ->> 2), last_error = failure.value ->> 3
+from json_each(?1) failure where d.id = failure.value ->> 0 and d.tries = failure.value ->> 1;
 
 -- name: dead_letters
 select id, subscriber, message_id, created_at_ms, tries, last_error from canonhost_deliveries
