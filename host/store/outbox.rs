@@ -26,7 +26,7 @@ queries! {
     fn fan_out(topics: Json<&BTreeSet<&str>>, limit: i64, bytes: i64) -> (String, i64);
     fn take(limits: Json<&BTreeMap<String, usize>>, lease: Duration, largest_limit: i64, bytes: i64) -> Delivery;
     fn acknowledge(delivery_ids: &[i64]);
-    fn postpone(postponements: Json<Vec<(i64, i64, Option<i64>, &str)>>);
+    fn postpone(postponements: Json<Vec<PostponementRow<'_>>>);
     fn dead_letters(subscriber: &str, limit: i64) -> DeadLetter;
     fn redeliver(subscriber: &str, message_id_or_empty: &str);
     fn oldest_undelivered(subscriber: &str, topic: &str) -> Option<i64>;
@@ -111,6 +111,9 @@ pub struct Postponement {
     pub delay: Option<Duration>,
     pub error: String,
 }
+
+/// The id, the try, the delay in milliseconds and the error.
+type PostponementRow<'a> = (i64, i64, Option<i64>, &'a str);
 
 #[derive(Default)]
 pub struct DeliveryResults {

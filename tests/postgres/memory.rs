@@ -6,7 +6,7 @@ use crate::support::cluster::Cluster;
 
 #[test]
 fn a_connection_creates_and_runs_only_so_many_effects() {
-    const EFFECTS: usize = 50;
+    const EFFECTS: usize = 42;
     let Some(cluster) = Cluster::private(&[]) else { return };
     let world = World::on(cluster.database_as("postgres"), &[("CANONHOST_WORKERS", "1")]);
     world.database.script(
@@ -31,6 +31,6 @@ fn a_connection_creates_and_runs_only_so_many_effects() {
         assert_eq!(world.database.count(&rows), total);
         let most =
             world.database.value(&format!("select count(*) from {rows} group by process order by 1 desc limit 1"));
-        assert!(most.parse::<usize>().unwrap() <= 48, "one connection {event} {most} functions");
+        assert!(most.parse::<usize>().unwrap() <= 40, "one connection {event} {most} functions");
     }
 }

@@ -10,8 +10,8 @@ mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A small effect's function takes about 0.2 MB, so this keeps a server process to about 16 MB.
-pub const MAX_FUNCTIONS: usize = 48;
+/// A small effect's function takes up to 0.3 MB, so this keeps a server process to about 18 MB.
+pub const MAX_FUNCTIONS: usize = 40;
 
 /// Up to here, compiling a function once more is better than waking another thread for each of its calls.
 const FEW_FUNCTIONS: usize = MAX_FUNCTIONS / 2;

@@ -58,7 +58,7 @@ fn two_hundred_effects_at_random_settle_on_the_pools_connections() {
 
 #[test]
 fn a_connection_is_replaced_only_after_it_has_run_its_limit() {
-    for (effects, at_once, requests_per_connection) in [(200, 24, 300), (5_000, 12, MAX_FUNCTIONS)] {
+    for (effects, at_once, requests_per_connection) in [(200, 24, 200), (5_000, 12, MAX_FUNCTIONS)] {
         let counts = simulate(effects, at_once);
         assert!(counts.opened <= CAPACITY + counts.compiled / MAX_FUNCTIONS, "{counts:?}");
         assert!(counts.opened <= CAPACITY + REQUESTS / requests_per_connection, "{counts:?}");
