@@ -4,7 +4,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::service::Settings;
 
-/// For the listeners, the admin API, the database's other connections, webhooks, plugins' files and the compiler.
+/// For the listeners, the admin API, the database's other connections, some webhooks, plugins' files and the compiler.
 const RESERVED: usize = 192;
 const RESERVED_PER_WORKER: usize = 8;
 
