@@ -98,6 +98,9 @@ fn a_wrong_default_is_repaired_with_all_that_came_from_it(world: World) {
     // The project, with its faulty releases, also passes where none of them was ever published.
     let checked = Printed::by(canonhost().args(["release", "check"]).arg(world.project.path())).success();
     assert!(checked.contains("pay 2.0.1 passes"), "{checked}");
+    let draft =
+        |version| Printed::by(canonhost().args(["release", "new"]).arg(world.project.path()).args(["pay", version]));
+    assert!(draft("3.0.0").success().contains("It passes the checks"));
     let fresh = World::on_sqlite();
     fresh.host.cli_with("apply", &[&world.project.path()]).success();
     fresh.pay("{}").gets("executed");

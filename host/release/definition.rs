@@ -214,6 +214,21 @@ impl Definition {
             || self.route.has_text_around_parameter()
     }
 
+    /// Each release that has been replaced, by itself or with an ancestor, and what took that place. The definitions are one
+    /// operation's, in ascending order.
+    pub fn replaced_among<'a>(
+        definitions: impl Iterator<Item = &'a Self> + Clone,
+    ) -> BTreeMap<&'a Version, &'a Version> {
+        let mut replaced: BTreeMap<_, _> =
+            definitions.clone().filter_map(|it| Some((it.replaces.as_ref()?, &it.version))).collect();
+        for definition in definitions {
+            if let Some(&by) = definition.adapter.as_ref().and_then(|adapter| replaced.get(&adapter.from)) {
+                replaced.entry(&definition.version).or_insert(by);
+            }
+        }
+        replaced
+    }
+
     /// Whether the two give every request the same canonical form.
     pub fn reads_as(&self, other: &Self) -> bool {
         let is_about_reading = |key: &String| !["version", "replaces", "adapter", "response"].contains(&key.as_str());

@@ -1,6 +1,5 @@
 //! One operation's releases as the catalog lists them, and the reading of a request by them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use canonhost_mapping::Fault;
@@ -130,13 +129,7 @@ impl Operation {
 /// For each of the releases, which are in ascending order, what has taken its place or an ancestor's.
 fn replacements(releases: &[Listed]) -> Vec<Option<Replacement>> {
     let definitions = || releases.iter().map(|listed| &listed.release.definition);
-    let mut replaced: BTreeMap<_, _> =
-        definitions().filter_map(|it| Some((it.replaces.as_ref()?, &it.version))).collect();
-    for definition in definitions() {
-        if let Some(&by) = definition.adapter.as_ref().and_then(|adapter| replaced.get(&adapter.from)) {
-            replaced.entry(&definition.version).or_insert(by);
-        }
-    }
+    let replaced = Definition::replaced_among(definitions());
     let replacement = |faulty: &Definition| {
         let by = Version::clone(replaced.get(&faulty.version)?);
         let mut standing = releases.iter().filter(|it| !replaced.contains_key(&it.release.definition.version));

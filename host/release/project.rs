@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::api::{self, ApiSettings};
-use super::{Draft, manifest};
+use super::{Definition, Draft, manifest};
 use crate::files::{FileError, read_bytes};
 
 pub const SQLITE_SETUP: &str = "setup.sqlite.sql";
@@ -51,6 +51,14 @@ impl Project {
         }
         drafts.sort_by_cached_key(|draft| (draft.definition.operation.clone(), draft.definition.version.clone()));
         Ok(Self { api, plugins, drafts, folders })
+    }
+
+    /// The drafts that no other has replaced, in their order.
+    pub fn standing(&self) -> impl Iterator<Item = &Draft> {
+        self.drafts.chunk_by(|one, other| one.definition.operation == other.definition.operation).flat_map(|drafts| {
+            let replaced = Definition::replaced_among(drafts.iter().map(|draft| &draft.definition));
+            drafts.iter().filter(move |draft| !replaced.contains_key(&draft.definition.version))
+        })
     }
 }
 

@@ -10,6 +10,7 @@ interface Release {
   operation: string;
   version: string;
   state: string;
+  replaced_by: string | null;
   revision: number;
   route: string;
   canonicalizer: string;

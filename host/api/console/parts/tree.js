@@ -71,7 +71,7 @@ function card({ release, x, y }, pinned, click) {
   const element = html(
     "button",
     { class: `card ${release.state}`, title: release.version, click },
-    html("span", { class: "top" }, html("strong", {}, release.version), " ", badge(release.state), " "),
+    html("span", { class: "top" }, html("strong", {}, release.version), " ", badge(release.replaced_by ? "replaced" : release.state), " "),
     muted(counted(release.records, "record")),
     html("span", { class: "share" }, share),
   );
@@ -114,6 +114,7 @@ function describe(release) {
     Canonicalizer: code(release.canonicalizer),
     Adapter: release.adapter && code(release.adapter),
     Effect: `${release.effect}, revision ${release.revision}`,
+    "Replaced by": release.replaced_by,
     "Older clients": release.new_keys,
     "Last expiry": release.last_expires_at_ms !== null && `${time(release.last_expires_at_ms)} UTC`,
   });

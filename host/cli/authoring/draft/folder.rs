@@ -48,7 +48,8 @@ impl Folder {
             keys.retain(|key, _| !key.starts_with("canonicalizer"));
         }
         keys.retain(|key, _| {
-            !["operation", "version", "route", "adapter", "response", "verify_only", "digest"].contains(&key)
+            !["operation", "version", "replaces", "route", "adapter", "response", "verify_only", "digest"]
+                .contains(&key)
         });
         keys.entry("canonicalizer").or_insert_with(|| "json@1.0.0".into());
 

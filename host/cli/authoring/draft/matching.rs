@@ -20,8 +20,8 @@ pub struct Match<'a> {
 /// A match for each endpoint, and the highest release of each operation that the file does not have.
 pub fn pair<'a>(project: &'a Project, endpoints: &[Endpoint<'_>]) -> (Vec<Match<'a>>, Vec<&'a Definition>) {
     // Each operation's releases are in ascending order, so the highest is the one that stays in a map.
-    let by_route: HashMap<_, _> = project.drafts.iter().map(|draft| (draft.definition.route.shape(), draft)).collect();
-    let mut unlisted: BTreeMap<_, _> = project.drafts.iter().map(|it| (it.definition.operation.as_str(), it)).collect();
+    let by_route: HashMap<_, _> = project.standing().map(|draft| (draft.definition.route.shape(), draft)).collect();
+    let mut unlisted: BTreeMap<_, _> = project.standing().map(|it| (it.definition.operation.as_str(), it)).collect();
     // Some file systems ignore case.
     let mut taken: HashSet<_> = unlisted.keys().map(|name| name.to_lowercase()).collect();
     let on_route = |endpoint: &Endpoint<'_>| by_route.get(&endpoint.route.shape()).copied();

@@ -30,9 +30,11 @@ impl NewRelease {
         );
         let local = LocalProject::open(&project, &self.settings.settings())?;
         let local = local.operation(name)?;
-        let parent = local.operation.releases.iter().map(|listed| &listed.release).rfind(|it| {
-            self.from.as_ref().map_or(it.definition.version < version, |from| it.definition.version == *from)
-        });
+        let releases = local.operation.releases.iter().zip(&local.operation.lineage.0);
+        let parent =
+            releases.filter(|(_, node)| node.replacement.is_none()).map(|(listed, _)| &listed.release).rfind(|it| {
+                self.from.as_ref().map_or(it.definition.version < version, |from| it.definition.version == *from)
+            });
         let route = self.route.clone().or(parent.map(|parent| parent.definition.route.clone()));
         let route = route.map_or_else(|| format!("POST /{name}").try_into(), Ok).map_err(anyhow::Error::msg)?;
         let parent_folder = parent.and_then(|parent| project.folders.get(&parent.definition.to_string()));
@@ -40,7 +42,7 @@ impl NewRelease {
             Folder::new((name, version), route.clone(), parent_folder.map(|it| &**it), project.api.as_ref())?;
         ensure!(
             parent.is_some() || (self.from.is_none() && local.operation.releases.is_empty()),
-            "{name} has no such earlier release"
+            "{name} has no such earlier release, or it has been replaced"
         );
 
         let mut notes = Vec::new();

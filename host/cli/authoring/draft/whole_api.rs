@@ -136,8 +136,11 @@ impl<'p, 'a> WholeApi<'p, 'a> {
 
     fn compare_route<'e>(&self, endpoint: &'e Endpoint<'a>, own: &Match<'e>) -> anyhow::Result<Option<Behind<'e, 'a>>> {
         let (api, latest) = (self.project.api.as_ref(), own.latest.map(|draft| &draft.definition));
-        let version =
-            latest.map_or(Version::new(1, 0, 0), |it| Version::new(it.version.major, it.version.minor + 1, 0));
+        let version = latest.map_or(Version::new(1, 0, 0), |Definition { operation, version, .. }| {
+            // A replaced release may have a higher number than the one that stands.
+            let mut next = (version.minor + 1..).map(|minor| Version::new(version.major, minor, 0));
+            next.find(|it| !self.project.folders.contains_key(&format!("{operation} {it}"))).unwrap_or(version.clone())
+        });
         let mut folder =
             Folder::new((&own.operation, version), own.route.clone(), latest.and_then(|it| self.folder_of(it)), api)?;
         let described = self.document.describe(endpoint)?;
