@@ -156,8 +156,8 @@ impl Service {
         self.begin_shutdown();
         self.tasks.tracker.close();
         self.tasks.tracker.wait().await;
-        _ = self.background.observations.write(&self.background.store).await;
         self.background.store.drain().await;
+        _ = self.background.observations.write(&self.background.store).await;
         // Otherwise activations would wait a moment for this host.
         _ = self.background.store.forget_host(&self.background.host_id).await;
     }

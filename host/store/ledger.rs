@@ -130,6 +130,10 @@ impl Store {
     /// Waits for the transactions that are under way.
     pub async fn drain(&self) {
         self.batchers.drain().await;
+        // The request threads are ending, and a query on a connection that one of them opened would end with it.
+        if let Engine::Postgres(postgres) = &self.engine {
+            postgres.close_idle_connections();
+        }
     }
 
     pub(super) async fn read<T: FromRow>(&self, query: Query<T>) -> Result<Vec<T>> {

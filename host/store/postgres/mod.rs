@@ -176,6 +176,10 @@ impl Postgres {
         self.functions.retain(&self.pool, effects_in_use, has_format_1_hosts).await
     }
 
+    pub fn close_idle_connections(&self) {
+        self.pool.close_idle();
+    }
+
     pub fn connections(&self) -> (usize, usize) {
         self.pool.counts()
     }

@@ -120,6 +120,10 @@ impl Pool {
         Ok(Lease { pool: self, session, home, _permit: permit })
     }
 
+    pub fn close_idle(&self) {
+        self.idle.lock().clear();
+    }
+
     fn in_use(&self) -> usize {
         self.capacity - self.permits.iter().map(Semaphore::available_permits).sum::<usize>()
     }

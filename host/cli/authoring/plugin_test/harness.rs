@@ -137,8 +137,6 @@ impl Harness {
 
     /// Loads the other plugins that the drafts name, from the stock and from the project's plugins folder.
     fn load_plugins(&mut self, drafts: &Drafts) -> anyhow::Result<()> {
-        let reference = self.sandbox.load(stock::REFERENCE)?;
-        self.plugins.entry(reference.id.clone()).or_insert(reference);
         let is_component = |path: &PathBuf| path.extension() == Some("wasm".as_ref());
         let files: Vec<_> = self.neighbours("../../../plugins").filter(is_component).collect();
         let stock = stock::COMPONENTS.into_iter().map(|bytes| Ok(self.sandbox.load(bytes)?));
@@ -166,6 +164,13 @@ impl Harness {
         Ok(releases)
     }
 
+    /// Only the checks need it, and it takes a moment to compile.
+    fn load_reference(&mut self) -> anyhow::Result<()> {
+        let reference = self.sandbox.load(stock::REFERENCE)?;
+        self.plugins.entry(reference.id.clone()).or_insert(reference);
+        Ok(())
+    }
+
     /// Whether the release is one that was made up, and so has no file in which to declare anything.
     pub fn makes_up_releases(&self) -> bool {
         self.subject.release.is_empty()
@@ -173,12 +178,14 @@ impl Harness {
 
     /// The pointers that the last release would have to list in `normalizes`, each with an example.
     pub fn find_normalized(&mut self, drafts: &Drafts) -> anyhow::Result<BTreeMap<Pointer, String>> {
+        self.load_reference()?;
         let release = self.configure(drafts)?.pop().context("there is no release")?;
         Ok(check::find_normalized(&release, &Context { operations: &BTreeMap::new(), plugins: &self.plugins })?)
     }
 
     /// Runs the checks of a publish on the last release.
     pub fn admit(&mut self, drafts: &Drafts) -> anyhow::Result<check::Admitted> {
+        self.load_reference()?;
         let listed = |(release, draft): (_, &Draft)| Listed::published(release, draft.settings.clone());
         let published = self.configure(drafts)?.into_iter().zip(&drafts.ancestors).map(listed).collect();
         let operation = Operation::new(&drafts.last.definition.operation, published);
