@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use wasmtime::{Engine, PoolConcurrencyLimitError, ResourceLimiter, Store, Trap};
 
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
@@ -83,7 +84,7 @@ impl Runtime {
         let result = result.map_err(|error| match error.downcast_ref() {
             Some(Trap::OutOfFuel) if meter.inline => CallError::InlineFuelExhausted,
             Some(Trap::OutOfFuel) => CallError::Failed("it ran out of fuel, so it may be looping".into()),
-            _ if host_has_no_memory || error.is::<PoolConcurrencyLimitError>() => CallError::Busy,
+            _ if host_has_no_memory || cannot_make_instance(&error) => CallError::Busy,
             // The chain is reversed, so that the cause comes before the plugin's backtrace.
             _ => failed(error.chain().map(ToString::to_string).fold(String::new(), |outer, inner| {
                 if outer.is_empty() { inner } else { format!("{inner}\n{outer}") }
@@ -97,6 +98,10 @@ impl Runtime {
         kept.lock().append(output);
         result
     }
+}
+
+fn cannot_make_instance(error: &wasmtime::Error) -> bool {
+    error.is::<PoolConcurrencyLimitError>() || error.downcast_ref() == Some(&Errno::NOMEM)
 }
 
 pub struct Usage {
