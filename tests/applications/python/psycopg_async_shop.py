@@ -5,23 +5,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
-from canonhost import canonical
+from async_routes import add_routes
 from canonhost.asgi import CanonhostMiddleware
 from common import COUNT, GATE, Undo, fail_if
 from fastapi import Depends, FastAPI, Response
-from fastapi_common import (
-    Customer,
-    Fail,
-    Purchase,
-    Status,
-    accounts,
-    authenticate,
-    binary,
-    conflict,
-    created,
-    large,
-    receipt,
-)
+from fastapi_common import Customer, Fail, Purchase, Status, accounts, authenticate, conflict, created
 from psycopg import AsyncConnection, DataError
 from psycopg_pool import AsyncConnectionPool
 
@@ -62,19 +50,7 @@ async def place(db: AsyncConnection, customer: str, item: str) -> int:
     return int(order_id)
 
 
-@app.post("/login")
-async def login(purchase: Purchase, db: Db) -> Response:
-    return created(await place(db, "nobody", purchase.item), 200)
-
-
-@app.post("/bare")
-async def bare(purchase: Purchase, customer: Customer, db: Db) -> Response:
-    return created(await place(db, customer, purchase.item))
-
-
-@app.post("/orders")
-async def orders(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    return receipt(await place(db, customer, purchase.item), purchase.item)
+add_routes(app, Db, Counted, place)
 
 
 @app.post("/gated")
@@ -82,18 +58,6 @@ async def gated(purchase: Purchase, customer: Customer, db: Counted) -> Response
     order_id = await place(db, customer, purchase.item)
     await db.execute(GATE)
     return created(order_id)
-
-
-@app.post("/raise")
-async def raising(purchase: Purchase, customer: Customer, db: Counted, fail: Fail = None) -> Response:
-    order_id = await place(db, customer, purchase.item)
-    fail_if(fail)
-    return created(order_id)
-
-
-@app.post("/status")
-async def with_status(purchase: Purchase, customer: Customer, db: Counted, status: Status = 201) -> Response:
-    return created(await place(db, customer, purchase.item), status)
 
 
 @app.post("/nested")
@@ -125,25 +89,3 @@ async def swallow(purchase: Purchase, customer: Customer, db: Counted, status: S
     with suppress(DataError):
         await db.execute("select 1/0")
     return conflict()
-
-
-@app.post("/binary")
-async def streamed(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    return binary(await place(db, customer, purchase.item))
-
-
-@app.post("/large")
-async def oversized(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    await place(db, customer, purchase.item)
-    return large()
-
-
-@app.post("/empty", status_code=204)
-async def empty(purchase: Purchase, customer: Customer, db: Counted) -> None:
-    await place(db, customer, purchase.item)
-
-
-@app.post("/withdrawals", status_code=201)
-async def withdrawals(customer: Customer, db: Counted) -> dict[str, object]:
-    name = canonical(2).request["body"]["name"]
-    return {"id": await place(db, customer, name), "name": name}

@@ -5,23 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
-from canonhost import canonical
+from blocking_routes import add_routes
 from canonhost.asgi import CanonhostMiddleware
 from common import COUNT, GATE, Undo, fail_if
 from fastapi import Depends, FastAPI, Response
-from fastapi_common import (
-    Customer,
-    Fail,
-    Purchase,
-    Status,
-    accounts,
-    authenticate,
-    binary,
-    conflict,
-    created,
-    large,
-    receipt,
-)
+from fastapi_common import Customer, Fail, Purchase, Status, accounts, authenticate, conflict, created
 from psycopg import Connection, DataError
 from psycopg_pool import ConnectionPool
 
@@ -55,19 +43,7 @@ def place(db: Connection, customer: str, item: str) -> int:
     return int(order_id)
 
 
-@app.post("/login")
-def login(purchase: Purchase, db: Db) -> Response:
-    return created(place(db, "nobody", purchase.item), 200)
-
-
-@app.post("/bare")
-def bare(purchase: Purchase, customer: Customer, db: Db) -> Response:
-    return created(place(db, customer, purchase.item))
-
-
-@app.post("/orders")
-def orders(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    return receipt(place(db, customer, purchase.item), purchase.item)
+add_routes(app, Db, Counted, place)
 
 
 @app.post("/gated")
@@ -75,18 +51,6 @@ def gated(purchase: Purchase, customer: Customer, db: Counted) -> Response:
     order_id = place(db, customer, purchase.item)
     db.execute(GATE)
     return created(order_id)
-
-
-@app.post("/raise")
-def raising(purchase: Purchase, customer: Customer, db: Counted, fail: Fail = None) -> Response:
-    order_id = place(db, customer, purchase.item)
-    fail_if(fail)
-    return created(order_id)
-
-
-@app.post("/status")
-def with_status(purchase: Purchase, customer: Customer, db: Counted, status: Status = 201) -> Response:
-    return created(place(db, customer, purchase.item), status)
 
 
 @app.post("/nested")
@@ -117,25 +81,3 @@ def swallow(purchase: Purchase, customer: Customer, db: Counted, status: Status 
     with suppress(DataError):
         db.execute("select 1/0")
     return conflict()
-
-
-@app.post("/binary")
-def streamed(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    return binary(place(db, customer, purchase.item))
-
-
-@app.post("/large")
-def oversized(purchase: Purchase, customer: Customer, db: Counted) -> Response:
-    place(db, customer, purchase.item)
-    return large()
-
-
-@app.post("/empty", status_code=204)
-def empty(purchase: Purchase, customer: Customer, db: Counted) -> None:
-    place(db, customer, purchase.item)
-
-
-@app.post("/withdrawals", status_code=201)
-def withdrawals(customer: Customer, db: Counted) -> dict[str, object]:
-    name = canonical(2).request["body"]["name"]
-    return {"id": place(db, customer, name), "name": name}
