@@ -75,9 +75,11 @@ struct SentBody<'a> {
     max_depth: usize,
 }
 
-/// For callers that need to know only whether a release accepts a request, and not why it does not.
-pub(super) fn unless_refused(read: ReadResult) -> Result<Option<CanonicalRequest>, PluginError> {
-    read.map(Some).or_else(|error| error.into_refusal().map(|_| None))
+/// For callers that need to know only whether a release or an adapter accepts a request, and not why it does not.
+pub(super) fn unless_refused<T, R>(
+    result: Result<T, InterpretError<R, PluginError>>,
+) -> Result<Option<T>, PluginError> {
+    result.map(Some).or_else(|error| error.into_refusal().map(|_| None))
 }
 
 impl Release {

@@ -100,7 +100,7 @@ impl Release {
         let respelled = program.respell(request.document.clone());
         let mut adapt = |program, direction, document| {
             let adapted = self.request_adapter()?.adapt_as_declared(meter, program, direction, document);
-            adapted.map(Some).or_else(|error| error.into_refusal().map(|_| None))
+            unless_refused(adapted)
         };
         let Some(document) = adapt(program, direction, respelled.clone())? else { return Ok(None) };
         // What a custom adapter loses is no part of its declaration.

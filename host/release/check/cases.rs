@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Refusal;
 use crate::protocol::{CanonicalRequest, InterpretError, Problem};
+use crate::release::reading::unless_refused;
 use crate::release::{Case, PluginError, Release};
 use crate::sandbox::Meter;
 
@@ -16,12 +17,12 @@ const PARTS: [&str; 3] = ["headers", "path", "query"];
 pub struct CaseRequest {
     /// Its parameters, and its body unless that is raw.
     pub document: Value,
-    pub raw: Option<RawBody>,
+    pub raw: Option<CaseBody>,
     pub canonical: CanonicalRequest,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct RawBody {
+pub struct CaseBody {
     pub media_type: String,
     pub bytes: Vec<u8>,
 }
@@ -88,7 +89,7 @@ fn read_request(release: &Release, written: &Value) -> Result<CaseRequest, Inter
     Ok(CaseRequest { document, raw, canonical })
 }
 
-fn raw_body(written: &Value) -> Result<RawBody, String> {
+fn raw_body(written: &Value) -> Result<CaseBody, String> {
     let media_type = written["media_type"].as_str().ok_or("A raw request needs its `media_type`.")?.to_owned();
     let bytes = match (written.get("raw"), written.get("base64")) {
         (Some(Value::String(text)), None) => text.clone().into(),
@@ -97,17 +98,17 @@ fn raw_body(written: &Value) -> Result<RawBody, String> {
         }
         _ => return Err("A raw request has its body as a string, in either `raw` or `base64`.".into()),
     };
-    Ok(RawBody { media_type, bytes })
+    Ok(CaseBody { media_type, bytes })
 }
 
 pub fn read_as(
     release: &Release,
     document: &Value,
-    raw: Option<&RawBody>,
+    raw: Option<&CaseBody>,
 ) -> Result<CanonicalRequest, InterpretError<Problem, PluginError>> {
     let meter = &mut Meter::default();
     let read = match raw {
-        Some(RawBody { media_type, bytes }) => release.read_sent(meter, document, media_type, bytes),
+        Some(CaseBody { media_type, bytes }) => release.read_sent(meter, document, media_type, bytes),
         None => release.read_document(meter, document),
     };
     read.map_err(|error| error.map_refusal(Problem::from))
@@ -163,7 +164,7 @@ fn replays(
     let first_reader = if direction == Direction::Up { release } else { parent };
     let reread =
         release.definition.is_within_major().then(|| read_as(first_reader, &retry.document, retry.raw.as_ref()));
-    let reread = reread.map(|read| read.map(Some).or_else(|error| error.into_refusal().map(|_| None))).transpose()?;
+    let reread = reread.map(unless_refused).transpose()?;
     Ok(translated.into_iter().chain(reread.flatten()).any(|request| request.text == first.canonical.text))
 }
 

@@ -1,5 +1,6 @@
 //! Tries a canonicalizer of the author's own beside the stock one, to find what it merges.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -7,9 +8,10 @@ use canonhost_mapping::media::Format;
 use canonhost_mapping::{Pointer, Segment};
 use serde_json::Value;
 
-use super::cases::{self, Pair, RawBody};
+use super::cases::{self, CaseBody, Pair};
 use super::{Context, Refusal, raw_cases, trial};
 use crate::release::normalizing::{Declaration, FORM, JSON, REFERENCE_SHA256};
+use crate::release::reading::unless_refused;
 use crate::release::{FormLists, PluginError, Release, RevisionSettings, form};
 use crate::sandbox::stock::is_stock;
 
@@ -133,19 +135,19 @@ impl<'a> Survey<'a> {
     }
 
     /// `None` unless both canonicalizers take the request.
-    fn read(&self, document: &Value, raw: Option<RawBody>) -> Result<Option<Change>, PluginError> {
+    fn read(&self, document: &Value, raw: Option<CaseBody>) -> Result<Option<Change>, PluginError> {
         let Some(format) = raw.as_ref().map_or(Some(Format::Json), |raw| Format::of(&raw.media_type)) else {
             return Ok(None);
         };
-        let whole = |reader: &Release| match cases::read_as(reader, document, raw.as_ref()) {
-            Ok(request) => reader.with_volatile(&request).map(|whole| Some(whole.into_owned())),
-            Err(error) => error.into_refusal().map(|_| None),
+        let whole = |reader: &Release| {
+            let request = unless_refused(cases::read_as(reader, document, raw.as_ref()))?;
+            request.map(|request| reader.with_volatile(&request).map(Cow::into_owned)).transpose()
         };
         let Some(stock) = whole(&self.release.with_stock_reading(self.declaration, format)?)? else { return Ok(None) };
         Ok(whole(self.release)?.map(|own| Change { stock, own }))
     }
 
-    fn try_one(&mut self, document: &Value, encode: &dyn Fn(&Value) -> Option<RawBody>) -> Result<(), Refusal> {
+    fn try_one(&mut self, document: &Value, encode: &dyn Fn(&Value) -> Option<CaseBody>) -> Result<(), Refusal> {
         let read = |document: &Value| self.read(document, encode(document));
         let change = read(document).map_err(|error| format!("{error}\nfor this request: {document}"))?;
         let Some(Change { stock, own }) = change.filter(|change| change.stock != change.own) else { return Ok(()) };
@@ -194,10 +196,10 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn encode(document: &Value, media_type: &str) -> RawBody {
+fn encode(document: &Value, media_type: &str) -> CaseBody {
     let text = document.get("body").map(|body| match media_type {
         JSON => body.to_string(),
         _ => form::encode(body, FormLists::Indexed),
     });
-    RawBody { media_type: media_type.into(), bytes: text.unwrap_or_default().into() }
+    CaseBody { media_type: media_type.into(), bytes: text.unwrap_or_default().into() }
 }

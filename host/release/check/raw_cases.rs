@@ -26,7 +26,7 @@ pub fn media_types(pairs: &[Pair]) -> BTreeSet<String> {
 pub fn check_coverage(
     release: &Release,
     pairs: &[Pair],
-    counts: impl Fn(&cases::RawBody) -> bool,
+    counts: impl Fn(&cases::CaseBody) -> bool,
 ) -> Result<(), Refusal> {
     let is_evidence =
         |pair: &&Pair| !pair.crosses_step && pair.requests.iter().all(|it| it.raw.as_ref().is_some_and(&counts));
